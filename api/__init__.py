@@ -1,0 +1,1 @@
+"""Bayesian animal models by sparse Laplace approximation and by Stan."""

@@ -1,0 +1,1 @@
+"""Running the engines side by side: metrics, verdict, plots and reports."""

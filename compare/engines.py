@@ -1,0 +1,36 @@
+"""The engines by name. Each is imported only when it is used."""
+
+from ..model.arrays import Floats
+from ..model.design import Design
+from ..model.errors import InputError, suggest
+from ..model.posterior import Effects, Posterior
+
+ENGINES = ("laplace", "laplace-classic", "stan", "stan-marginal")
+DEFAULT_SEED = 1
+
+
+def check_engine(engine: str) -> str:
+    if engine not in ENGINES:
+        raise InputError(f"There is no engine {engine!r}. {suggest(engine, ENGINES)}")
+    return engine
+
+
+def run_engine(design: Design, engine: str, *, seed: int = DEFAULT_SEED, effects: bool = True) -> Posterior:
+    """The posterior of a design. Without `effects`, the random effects' marginals and draws are skipped."""
+    if check_engine(engine).startswith("laplace"):
+        from ..laplace.engine import approximate
+
+        return approximate(design, classic=engine == "laplace-classic", seed=seed, effects=effects)
+    from ..stan.engine import sample
+
+    return sample(design, marginal=engine == "stan-marginal", seed=seed, effects=effects)
+
+
+def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
+    """The source of joint draws for a stored posterior."""
+    if posterior.engine.startswith("laplace"):
+        from ..laplace.draws import restore_effects as restore
+    else:
+        from ..stan.effects import restore_effects as restore
+
+    return restore(design, posterior, arrays)

@@ -1,0 +1,31 @@
+name: animalbayes
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.12,<3.14
+  - pip
+  - setuptools>=77
+  - numpy>=2
+  - scipy>=1.15
+  - pandas>=3
+  - numba>=0.61
+  - scikit-sparse>=0.5,<0.6
+  - cmdstan>=2.36
+  - cmdstanpy>=1.3
+  - arviz>=1,<2
+  - h5netcdf
+  - h5py
+  - matplotlib-base
+  - formulaic>=1.2
+  - jinja2
+  - rich
+  - openpyxl
+  - filelock
+  - platformdirs
+  - threadpoolctl
+  - distributed
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy

@@ -1,0 +1,1 @@
+"""The sparse engine: nested Laplace approximation, refined by expectation propagation."""

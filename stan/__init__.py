@@ -1,0 +1,1 @@
+"""The Stan compiler and runner."""
