@@ -1,1 +1,49 @@
-"""Bayesian animal models by sparse Laplace approximation and by Stan."""
+"""Bayesian animal models by sparse Laplace approximation and by Stan.
+
+Each public name is imported on first use, so that `import animalbayes` and `animalbayes --help` are instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+_HOMES = {
+    "Model": "model.model",
+    "Fit": "model.fit",
+    "fit": "compare.fitting",
+    "load": "compare.fitting",
+    "Comparison": "compare.comparison",
+    "Tolerance": "compare.metrics",
+    "compare_engines": "compare.running",
+    "compare_fits": "compare.running",
+    "stan_program": "compare.running",
+    "describe_pedigree": "model.pedigree_description",
+    "InputError": "model.errors",
+    "EngineError": "model.errors",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from .compare.comparison import Comparison as Comparison
+    from .compare.fitting import fit as fit
+    from .compare.fitting import load as load
+    from .compare.metrics import Tolerance as Tolerance
+    from .compare.running import compare_engines as compare_engines
+    from .compare.running import compare_fits as compare_fits
+    from .compare.running import stan_program as stan_program
+    from .model.errors import EngineError as EngineError
+    from .model.errors import InputError as InputError
+    from .model.fit import Fit as Fit
+    from .model.model import Model as Model
+    from .model.pedigree_description import describe_pedigree as describe_pedigree
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,59 @@
+"""The command line's grammar and exit statuses. It imports nothing slow until a command runs.
+
+To add a command, declare it in `build_parser` and write `run_NAME(arguments) -> exit status` in `commands.py`.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from .model.errors import EngineError, InputError
+
+DONE, BAD_INPUT, FAILED, INTERRUPTED = 0, 2, 3, 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="animalbayes",
+        description="Bayesian animal models by sparse Laplace approximation and by Stan.",
+        epilog="Exit status: 0 done; 2 bad input; 3 an engine failed, or a fit failed its own diagnostics.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, purpose: str, source: str = "MODEL.toml", *, needs_out: bool = True
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
+        added.add_argument("source", type=Path, metavar=source)
+        added.add_argument("--out", type=Path, metavar="DIR", required=needs_out, help="the folder to write to")
+        return added
+
+    fit = command("fit", "fit a model with one engine")
+    fit.add_argument("--engine", metavar="E", help="laplace (the default), laplace-classic, stan or stan-marginal")
+    compare = command("compare", "fit a model with several engines, and say whether they agree")
+    compare.add_argument(
+        "--engines",
+        metavar="E,E,...",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        help="by default laplace and stan, and for a trait that is not Gaussian laplace-classic too",
+    )
+    for seeded in (fit, compare):
+        seeded.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
+    stan = command("stan", "print a model's Stan program, or export it with its data", needs_out=False)
+    stan.add_argument("--marginal", action="store_true", help="the program of the stan-marginal engine")
+    command("pedigree", "describe a pedigree, and export its inbreeding and inverse", "FILE", needs_out=False)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        from . import commands
+
+        return getattr(commands, f"run_{arguments.command}")(arguments)
+    except (InputError, EngineError) as error:
+        print(f"animalbayes: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        print("animalbayes: interrupted.", file=sys.stderr)
+        return INTERRUPTED

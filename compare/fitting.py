@@ -1,0 +1,83 @@
+"""Fitting a model with a named engine, and loading a saved fit."""
+
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..model.breeding import direct_effects
+from ..model.display import showing_progress
+from ..model.errors import InputError
+from ..model.fit import Fit
+from ..model.model import Model
+from ..model.output import Location
+from ..model.progress import announce
+from ..model.storage import read_store
+from .engines import DEFAULT_SEED, restore_effects, run_engine
+from .metrics import varying
+from .pages import TEMPLATES, write_page
+from .wording import headline
+
+if TYPE_CHECKING:
+    from ..model.plotting import Chart
+
+BEST_SHOWN = 10
+
+
+class ReportedFit(Fit):
+    """A `Fit` that can also plot itself, and whose saved files include the report."""
+
+    def plot(self, parameters: list[str] | None = None) -> "Chart":
+        """The posterior densities of these parameters, or of the main ones, as a matplotlib figure."""
+        from .figures import posteriors
+
+        return posteriors({self.engine: self}, parameters)
+
+    def write(self, folder: Path) -> None:
+        from .figures import traces
+
+        super().write(folder)
+        announce("Writing the report")
+        check = self.predictive_check() if self.posterior.effects else None
+        figures = {"posteriors": self.plot()} if varying(self) else {}
+        if check:
+            figures["predictive_check"] = check.plot()
+        if self.posterior.is_markov and varying(self):
+            figures["traces"] = traces(self)
+        traits = [self.design.traits[effect.component.trait] for effect in direct_effects(self.design)]
+        write_page(
+            folder,
+            TEMPLATES / "fit.html",
+            figures,
+            fit=self,
+            headline=headline(self),
+            check=check,
+            criteria={name: f"{value:,.1f}" for name, value in self.criteria.items() if value is not None},
+            matrices=[self.g_matrix(), self.covariance("residual")] if len(traits) > 1 else [],
+            best={trait: self.breeding_values(trait).nlargest(BEST_SHOWN, "mean") for trait in traits if check},
+        )
+
+
+def check_request(model: Model, seed: int) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model, not {type(model).__name__}. Use `Model(...)` or `Model.from_file(path)`.")
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+
+
+@showing_progress()
+def fit(model: Model, engine: str = "laplace", *, seed: int = DEFAULT_SEED) -> ReportedFit:
+    """Fit a model with `laplace`, `laplace-classic`, `stan` or `stan-marginal`. A seed always gives the same fit."""
+    check_request(model, seed)
+    announce(f"Fitting with {engine}")
+    return ReportedFit(model, run_engine(model.design, engine, seed=int(seed)))
+
+
+def load(folder: Location) -> ReportedFit:
+    """The fit that `Fit.save` or the command line wrote to a folder. It needs no other file."""
+    model, posterior, arrays, versions = read_store(Path(folder))
+    if arrays is not None:
+        posterior = replace(posterior, effects=restore_effects(model.design, posterior, arrays))
+    loaded = ReportedFit(model, posterior)
+    loaded.versions = versions
+    return loaded

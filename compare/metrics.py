@@ -1,0 +1,131 @@
+"""How far one fit's marginals are from a reference's, and whether that is too far."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ..model.arrays import Floats
+from ..model.density import bandwidth, smooth_density
+from ..model.errors import InputError
+from ..model.fit import Fit
+from ..model.inference_data import monte_carlo_error
+
+type Verdict = Literal["agree", "differ", "inconclusive"]
+
+JUDGED = ("variance", "correlation", "h2", "beta")
+TOP_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The largest difference of means, in reference SDs, and the range of SD ratios that count as agreement."""
+
+    mean: float = 0.25
+    sd_ratio: tuple[float, float] = (0.8, 1.25)
+
+    def __post_init__(self) -> None:
+        if not (self.mean > 0 and 0 <= self.sd_ratio[0] < 1 < self.sd_ratio[1]):
+            raise InputError("A tolerance needs a `mean` above zero and an `sd_ratio` on both sides of one.")
+
+    def judge(self, difference: float, difference_mcse: float, ratio: float, ratio_mcse: float) -> Verdict:
+        """Agreement must hold by two Monte Carlo errors and a difference by three, so noise buys neither."""
+        excess = np.array([abs(difference) - self.mean, self.sd_ratio[0] - ratio, ratio - self.sd_ratio[1]])
+        error = np.array([difference_mcse, ratio_mcse, ratio_mcse])
+        if (excess > 3 * error).any():
+            return "differ"
+        return "agree" if (excess <= -2 * error).all() else "inconclusive"
+
+
+DEFAULT_TOLERANCE = Tolerance()
+
+
+def overall(verdicts: Iterable[str]) -> Verdict:
+    found = set(verdicts)
+    return "differ" if "differ" in found else "agree" if found - {""} == {"agree"} else "inconclusive"
+
+
+def varying(fit: Fit) -> list[str]:
+    """The parameters that are not held at a known value."""
+    return [name for name, draws in fit.draws.items() if np.ptp(draws) > 1e-12 * np.abs(draws).max()]
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """One parameter in one fit, with the Monte Carlo errors of its mean and SD."""
+
+    draws: Floats
+    summary: pd.Series
+    effective: float
+    mean_mcse: float
+    sd_mcse: float
+
+
+def marginals(fit: Fit) -> dict[str, Marginal]:
+    summary, result = fit.summary(), {}
+    for name in varying(fit):
+        draws, row = fit.draws[name], summary.loc[name]
+        if fit.posterior.is_markov:
+            result[name] = Marginal(draws.ravel(), row, row["ess"], row["mcse"], monte_carlo_error(draws, "sd"))
+        else:
+            sd_mcse = np.std((draws - draws.mean()) ** 2) / (2 * draws.std() * np.sqrt(draws.size))
+            result[name] = Marginal(draws.ravel(), row, draws.size, row["sd"] / np.sqrt(draws.size), sd_mcse)
+    return result
+
+
+def is_judged(fit: Fit, name: str) -> bool:
+    return name.partition("[")[0] in JUDGED or name == fit.design.family.parameter
+
+
+def distances(own: Marginal, reference: Marginal) -> dict[str, float]:
+    """Errors of location are in reference SDs."""
+    from scipy.stats import wasserstein_distance
+
+    scale, scale_error = reference.summary["sd"], reference.sd_mcse / reference.summary["sd"]
+    error = (own.summary - reference.summary) / scale
+    ratio = own.summary["sd"] / scale
+    shared, ceiling = overlap(own, reference)
+    return {
+        "mean": own.summary["mean"],
+        "sd": own.summary["sd"],
+        "reference_mean": reference.summary["mean"],
+        "reference_sd": scale,
+        "difference": error["mean"],
+        "difference_mcse": np.hypot(np.hypot(own.mean_mcse, reference.mean_mcse) / scale, error["mean"] * scale_error),
+        "sd_ratio": ratio,
+        "sd_ratio_mcse": np.hypot(own.sd_mcse / scale, ratio * scale_error),
+        "q2.5_error": error["q2.5"],
+        "q97.5_error": error["q97.5"],
+        "overlap": shared,
+        "overlap_ceiling": ceiling,
+        "wasserstein": wasserstein_distance(own.draws, reference.draws) / scale,
+    }
+
+
+def overlap(own: Marginal, reference: Marginal) -> tuple[float, float]:
+    """The area under both densities, and what two samples of these effective sizes from one distribution would give."""
+    # The area is the same after any increasing transform, and this one draws long tails in.
+    low, centre, high = np.quantile(reference.draws, [0.25, 0.5, 0.75])
+    first, second = (np.arcsinh((x.draws - centre) / (3 * (high - low))) for x in (own, reference))
+    edges = np.linspace(min(first.min(), second.min()), max(first.max(), second.max()), 2049)
+    step, effective = edges[1] - edges[0], min(own.effective, reference.effective)
+    densities = smooth_density(first, edges, effective), smooth_density(second, edges, effective)
+    # Each estimate is nearly normal about the density f, with variance (f/(2√π·bandwidth) − f²)/n.
+    unit = np.maximum(densities[1] / (2 * np.sqrt(np.pi) * bandwidth(second, effective)) - densities[1] ** 2, 0)
+    gap = np.sqrt(2 / np.pi * unit * (1 / own.effective + 1 / reference.effective))
+    return float(np.minimum(*densities).sum() * step), float(1 - gap.sum() * step / 2)
+
+
+def breeding_agreement(own: pd.DataFrame, reference: pd.DataFrame) -> dict[str, float]:
+    """Of posterior means: their correlation and slope, and how many of the top tenth are shared. Of SDs: their ratio."""
+    x, y = reference["mean"].to_numpy(), own["mean"].to_numpy()
+    covariance, top = np.cov(x, y), max(1, round(TOP_SHARE * len(x)))
+    best = (np.argpartition(-values, top - 1)[:top] for values in (x, y))
+    return {
+        "correlation": covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]),
+        "slope": covariance[0, 1] / covariance[0, 0],
+        "sd_ratio": own["sd"].mean() / reference["sd"].mean(),
+        "top_shared": len(np.intersect1d(*best)) / top,
+    }

@@ -1,0 +1,168 @@
+"""Output folders that change whole or not at all, and the CSV and JSON files in them.
+
+A folder's manifest lists the files that are ours. New files are staged in a hidden folder inside it and swapped in by
+renaming, under a journal from which a swap that was cut short is undone.
+"""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from .errors import InputError, first_few
+
+type Location = str | PathLike[str]
+
+MANIFEST = "animalbayes-files.json"
+_WORK, _LOCK = ".animalbayes-work", ".animalbayes.lock"
+
+
+def check_output(folder: Location, names: Collection[str] = ()) -> None:
+    """Refuse, before any long work, a folder that cannot be written or where one of `names` is someone else's."""
+    folder = Path(folder)
+    with _explained(folder):
+        tempfile.TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())).close()
+        recover(folder)
+        _refuse_foreign(folder, names)
+
+
+@contextmanager
+def writing(folder: Location, *, within: str = "") -> Iterator[Path]:
+    """An empty folder to write in. If the block succeeds, its files replace all of ours in `folder`.
+
+    With `within`, they go to that subfolder, and our files outside it stay.
+    """
+    folder = Path(folder)
+    with _explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK):
+            _roll_back(folder)
+            try:
+                staging = folder / _WORK / "new" / within
+                staging.mkdir(parents=True)
+                yield staging
+                _swap(folder, within)
+            finally:
+                _roll_back(folder)
+
+
+def recover(folder: Path) -> None:
+    """Bring back the earlier result, if a process was killed while it was replacing it."""
+    if (folder / _WORK / "journal.json").exists():
+        with FileLock(folder / _LOCK):
+            _roll_back(folder)
+
+
+def our_files(folder: Path) -> set[str]:
+    """The files in the folder that its manifest lists, as relative paths."""
+    if not (folder / MANIFEST).is_file():
+        return set()
+    inside = (
+        name for name in read_json(folder / MANIFEST) if (folder / name).resolve().is_relative_to(folder.resolve())
+    )
+    return {MANIFEST, *(name for name in inside if (folder / name).is_file())}
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror or error}. What it held is unchanged. "
+            "Choose a folder that you can write to and that has room."
+        ) from error
+
+
+def _files_under(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def _refuse_foreign(folder: Path, names: Collection[str]) -> None:
+    ours = our_files(folder)
+    taken = {name for name in names if (folder / name).exists()}
+    taken |= {parent.as_posix() for name in names for parent in Path(name).parents if (folder / parent).is_file()}
+    if foreign := sorted(taken - ours):
+        raise InputError(
+            f"{folder} holds {first_few(foreign)}, which animalbayes did not write and would have to replace. "
+            "Move that away, or choose another output folder."
+        )
+
+
+def _swap(folder: Path, within: str) -> None:
+    work, ours = folder / _WORK, our_files(folder)
+    replaced = {name for name in ours if name == MANIFEST or Path(name).is_relative_to(within)}
+    fresh = _files_under(work / "new")
+    _refuse_foreign(folder, fresh)
+    write_json(work / "new" / MANIFEST, sorted(fresh | (ours - replaced)))
+    write_json(work / "plan.json", sorted(fresh | {MANIFEST}))
+    (work / "plan.json").replace(work / "journal.json")
+    _move(replaced, folder, work / "old")
+    _move(fresh | {MANIFEST}, work / "new", folder)
+    (work / "journal.json").unlink()
+    _remove_empty_parents(folder, replaced)
+
+
+def _move(names: Iterable[str], source: Path, target: Path) -> None:
+    for name in sorted(names):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).replace(target / name)
+
+
+def _roll_back(folder: Path) -> None:
+    """Undo an unfinished swap, if there is one, and clear the staging area. It can itself be cut short and rerun."""
+    work = folder / _WORK
+    if (work / "journal.json").exists():
+        placed = set(read_json(work / "journal.json")) - _files_under(work / "new")
+        _move([name for name in placed if (folder / name).exists()], folder, work / "new")
+        _move(_files_under(work / "old"), work / "old", folder)
+        (work / "journal.json").unlink()
+        _remove_empty_parents(folder, placed)
+    shutil.rmtree(work, ignore_errors=True)
+
+
+def _remove_empty_parents(folder: Path, names: Iterable[str]) -> None:
+    for parent in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):
+            (folder / parent).rmdir()
+
+
+def write_csv(path: Path, table: pd.DataFrame, *, index: bool = True) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    table = table.reset_index() if index else table.copy(deep=False)
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        table[column] = _as_text(table[column])
+    table.to_csv(path, index=False, header=list(_as_text(pd.Series(table.columns))), lineterminator="\n")
+
+
+def _as_text(cells: pd.Series) -> pd.Series:
+    text = cells.astype(str)
+    risky = text[text.str.startswith(("=", "+", "-", "@", "\t", "\r"))]
+    risky = risky[pd.to_numeric(risky, errors="coerce").isna()]
+    text[risky.index] = "'" + risky
+    return text
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Strict JSON: NumPy values become plain ones, and a number that is not finite becomes null."""
+    plain = json.loads(json.dumps(content, default=lambda value: np.asarray(value).tolist()), parse_constant=_null)
+    path.write_text(json.dumps(plain, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _null(constant: str) -> None:
+    return None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or run the fit again into a new folder.") from error
