@@ -9,10 +9,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import spsolve_triangular
 
 from .arrays import Floats, Integers, Labels
-from .cholesky import Analysis
+from .cholesky import Factor
 from .pedigree import Pedigree
 
 
@@ -84,34 +83,29 @@ class SparseInverse(_Labelled):
     precision: sparse.csc_array
 
     @cached_property
+    def cholesky(self) -> Factor:
+        """Raises `NotPositiveDefinite` if the matrix is not."""
+        return Factor.of(self.precision)
+
+    @cached_property
     def factor(self) -> tuple[sparse.csc_array, Integers]:
-        """L and an order with L L' = precision[order][:, order]. Raises `NotPositiveDefinite`."""
-        upper = sparse.triu(self.precision, format="csc")
-        analysis = Analysis(upper)
-        return analysis.factorise(upper.data), analysis.order
+        """L and an order with L L' = precision[order][:, order]."""
+        pattern = self.cholesky.analysis
+        return sparse.csc_array((self.cholesky.values, pattern.indices.astype(int), pattern.indptr)), pattern.order
 
     @cached_property
     def diagonal(self) -> Floats:
-        from .selected_inverse import Supernodes
-
-        lower, order = self.factor
-        diagonal = np.empty(self.size)
-        diagonal[order] = Supernodes(lower).invert(lower.data)[lower.indptr[:-1]]
-        return diagonal
+        return self.cholesky.diagonal_of(self.cholesky.selected_inverse())
 
     @property
     def log_determinant(self) -> float:
-        return -2 * float(np.log(self.factor[0].diagonal()).sum())
+        return -self.cholesky.log_determinant
 
     def multiply(self, values: Floats) -> Floats:
-        lower, order = self.factor
-        return self.colour(spsolve_triangular(lower, values[order]))
+        return np.apply_along_axis(self.cholesky.solve, 0, values.astype(float))
 
     def colour(self, noise: Floats) -> Floats:
-        lower, order = self.factor
-        result = np.empty(noise.shape)
-        result[order] = spsolve_triangular(lower.T, noise, lower=False)
-        return result
+        return self.cholesky.colour(noise)
 
 
 type Structure = Independent | Pedigree | DenseMatrix | SparseInverse
