@@ -1,16 +1,21 @@
 """What each command does. Results go to standard output, and progress and errors to standard error."""
 
+import sys
 from argparse import Namespace
 from typing import Any
 
-from .cli import DONE, FAILED
+from .cli import BAD_INPUT, DONE, FAILED
+from .compare.engines import ENGINES
 from .compare.fitting import fit
+from .compare.running import compare_engines, stan_program
 from .model.display import showing_progress
+from .model.errors import InputError
 from .model.model import Model
-from .model.output import check_output
+from .model.output import check_output, writing
 from .model.progress import announce
 
 FIT_FILES = ("summary.csv", "breeding_values.csv", "posterior.nc", "run.json", "report.html", "posteriors.png")
+COMPARISON_FILES = ("comparison.csv", "comparison.json", "report.html", "posteriors.png", "accuracy.png")
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -29,4 +34,34 @@ def run_fit(arguments: Namespace) -> int:
         result = fit(read_model(arguments), **given(arguments, "engine", "seed"))
         result.save(arguments.out)
     print(f"{result}\n\nReport: {arguments.out / 'report.html'}")
-    return FAILED if result.failures else DONE
+    return report_failures(result.failures)
+
+
+def run_compare(arguments: Namespace) -> int:
+    check_output(
+        arguments.out,
+        [*COMPARISON_FILES, *(f"{engine}/{name}" for engine in arguments.engines or ENGINES for name in FIT_FILES)],
+    )
+    with showing_progress(always=True):
+        comparison = compare_engines(read_model(arguments), **given(arguments, "engines", "seed"))
+        folder = comparison.save(arguments.out)
+    print(f"{comparison}\n\nReport: {folder / 'report.html'}")
+    status = report_failures(comparison.failures)
+    return BAD_INPUT if any(isinstance(error, InputError) for error in comparison.errors.values()) else status
+
+
+def run_stan(arguments: Namespace) -> int:
+    program = stan_program(read_model(arguments), marginal=arguments.marginal)
+    if arguments.out is None:
+        print(program.code)
+        return DONE
+    with writing(arguments.out) as staging:
+        program.export(staging)
+    print(f"The program and its data are in {arguments.out}")
+    return DONE
+
+
+def report_failures(failures: tuple[str, ...]) -> int:
+    for failure in failures:
+        print(f"animalbayes: {failure}", file=sys.stderr)
+    return FAILED if failures else DONE

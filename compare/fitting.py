@@ -16,7 +16,7 @@ from ..model.storage import read_store
 from .engines import DEFAULT_SEED, restore_effects, run_engine
 from .metrics import varying
 from .pages import TEMPLATES, write_page
-from .wording import headline
+from .wording import criteria, headline
 
 if TYPE_CHECKING:
     from ..model.plotting import Chart
@@ -52,7 +52,7 @@ class ReportedFit(Fit):
             fit=self,
             headline=headline(self),
             check=check,
-            criteria={name: f"{value:,.1f}" for name, value in self.criteria.items() if value is not None},
+            criteria=criteria(self),
             matrices=[self.g_matrix(), self.covariance("residual")] if len(traits) > 1 else [],
             best={trait: self.breeding_values(trait).nlargest(BEST_SHOWN, "mean") for trait in traits if check},
         )

@@ -1,6 +1,6 @@
 """How far one fit's marginals are from a reference's, and whether that is too far."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +17,10 @@ type Verdict = Literal["agree", "differ", "inconclusive"]
 
 JUDGED = ("variance", "correlation", "h2", "beta")
 TOP_SHARE = 0.1
+COLUMNS = [
+    *("mean", "sd", "reference_mean", "reference_sd", "difference", "difference_mcse", "sd_ratio", "sd_ratio_mcse"),
+    *("q2.5_error", "q97.5_error", "overlap", "overlap_ceiling", "wasserstein", "verdict"),
+]
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,18 @@ def is_judged(fit: Fit, name: str) -> bool:
     return name.partition("[")[0] in JUDGED or name == fit.design.family.parameter
 
 
+def compare_marginals(fits: Mapping[str, Fit], reference: Fit, tolerance: Tolerance) -> pd.DataFrame:
+    """`distances` and a verdict for every engine and parameter."""
+    expected, rows = marginals(reference), {}
+    for engine, fit in fits.items():
+        for name, own in marginals(fit).items():
+            row = distances(own, expected[name])
+            errors = row["difference"], row["difference_mcse"], row["sd_ratio"], row["sd_ratio_mcse"]
+            rows[engine, name] = {**row, "verdict": tolerance.judge(*errors) if is_judged(fit, name) else ""}
+    index = pd.MultiIndex.from_tuples(list(rows), names=["engine", "parameter"])
+    return pd.DataFrame(rows.values(), index=index, columns=COLUMNS)
+
+
 def distances(own: Marginal, reference: Marginal) -> dict[str, float]:
     """Errors of location are in reference SDs."""
     from scipy.stats import wasserstein_distance
@@ -118,8 +134,8 @@ def overlap(own: Marginal, reference: Marginal) -> tuple[float, float]:
     return float(np.minimum(*densities).sum() * step), float(1 - gap.sum() * step / 2)
 
 
-def breeding_agreement(own: pd.DataFrame, reference: pd.DataFrame) -> dict[str, float]:
-    """Of posterior means: their correlation and slope, and how many of the top tenth are shared. Of SDs: their ratio."""
+def effect_agreement(own: pd.DataFrame, reference: pd.DataFrame) -> dict[str, float]:
+    """The posterior means' correlation and slope, the ratio of the SDs, and how much of the top tenth is shared."""
     x, y = reference["mean"].to_numpy(), own["mean"].to_numpy()
     covariance, top = np.cov(x, y), max(1, round(TOP_SHARE * len(x)))
     best = (np.argpartition(-values, top - 1)[:top] for values in (x, y))

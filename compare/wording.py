@@ -1,8 +1,14 @@
 """The sentences with which the reports open."""
 
+from typing import TYPE_CHECKING
+
+from ..model.errors import first_few
 from ..model.estimates import format_number
 from ..model.fit import Fit
 from ..model.heritability import trait_name
+
+if TYPE_CHECKING:
+    from .comparison import Comparison
 
 
 def headline(fit: Fit) -> str:
@@ -23,3 +29,58 @@ def headline(fit: Fit) -> str:
 
 def duration(seconds: float) -> str:
     return f"{format_number(seconds, 2)} s" if seconds < 120 else f"{format_number(seconds / 60, 2)} min"
+
+
+def recommendation(comparison: "Comparison") -> str:
+    """Which engine to use for this model and these data."""
+    subject, reference, fits = comparison.subject, comparison.reference, comparison.fits
+    if reference is None or subject not in fits:
+        return f"There is no verdict, because {' and '.join(comparison.errors)} did not finish."
+    if fits[reference].failures:
+        return f"There is no verdict, because the reference, {reference}, failed its own diagnostics."
+    if comparison.verdict == "agree":
+        own, other = (duration(comparison.timing["total"][name]) for name in (subject, reference))
+        return f"You can use {subject} for this model: it agrees with {reference}, in {own} against {other}."
+    if comparison.verdict == "differ":
+        return f"Use {reference} for this model: {subject} differs from it."
+    return f"Use {reference} for this model: the comparison could not confirm that {subject} agrees with it."
+
+
+def finding(comparison: "Comparison", name: str) -> str:
+    """One engine's verdict, and the reason."""
+    opening = f"{name}: {comparison.verdicts[name]}."
+    if name not in comparison.table.index.unique("engine"):
+        return (
+            f"{opening} {'It did not finish' if name in comparison.errors else 'There is nothing to compare it with'}."
+        )
+    rows = comparison.table.xs(name).query("verdict != ''")
+    if len(outside := rows.query("verdict == 'differ'")):
+        worst = outside.loc[outside["difference"].abs().idxmax()]
+        return (
+            f"{opening} Outside the tolerance: {first_few(outside.index)}. The mean of {worst.name} is "
+            f"{format_number(worst['mean'])} against {format_number(worst['reference_mean'])}, "
+            f"and its SD {format_number(worst['sd'])} against {format_number(worst['reference_sd'])}."
+        )
+    if len(unsure := rows.query("verdict == 'inconclusive'")):
+        return f"{opening} Too near the tolerance to tell, given the Monte Carlo error: {first_few(unsure.index)}."
+    return (
+        f"{opening} Its means are within {rows['difference'].abs().max():.2f} reference SDs, and its SDs are "
+        f"{rows['sd_ratio'].min():.2f} to {rows['sd_ratio'].max():.2f} times the reference's."
+    )
+
+
+def notes(comparison: "Comparison") -> list[str]:
+    """The fits' notes, once each. One that is not common to all starts with its engines."""
+    owners: dict[str, list[str]] = {}
+    for name, fit in comparison.fits.items():
+        for note in fit.notes:
+            owners.setdefault(note, []).append(name)
+    found = [note if len(by) == len(comparison.fits) else f"{', '.join(by)}: {note}" for note, by in owners.items()]
+    if comparison.reference and not comparison.fits[comparison.reference].posterior.is_markov:
+        found.append("The reference is itself a Laplace fit. For an independent check, compare with stan.")
+    return found
+
+
+def criteria(fit: Fit) -> dict[str, str]:
+    """The criteria that the engine gave, as they are shown."""
+    return {name: f"{value:,.1f}" for name, value in fit.criteria.items() if value is not None}

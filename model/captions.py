@@ -29,8 +29,8 @@ def describe_ratios(design: Design, names: Collection[str], *, include_fixed: bo
     scale = "the scale of the data" if design.is_gaussian else f"the latent ({family.link}) scale"
     extra = "the residual" if design.is_gaussian else LINK_VARIANCES.get((family.name, family.link), "the link's")
     sentences = [
-        f"{'h2 and the shares' if 'h2' in quantities else 'The shares'} are on {scale}. Their denominator is the sum of "
-        f"the random variances plus {extra}, {'with' if include_fixed else 'without'} the fixed effects' variance."
+        f"{'h2 and the shares' if 'h2' in quantities else 'The shares'} are on {scale}. Their denominator is the sum "
+        f"of the random variances plus {extra}, {'with' if include_fixed else 'without'} the fixed effects' variance."
     ]
     if any(component.slope for component in design.components):
         sentences.append("They hold where the covariate of every random slope is zero.")

@@ -161,7 +161,7 @@ class Fit(Printable):
 
     @showing_progress()
     def predict(self, records: pd.DataFrame | Location, *, draws: int = DEFAULT_DRAWS) -> pd.DataFrame:
-        """For each new record: its expected response, the 95% interval of a response (`new_...`) and the `latent` mean."""
+        """Each new record's expected response, the 95% interval of a response (`new_...`) and the `latent` mean."""
         return predict(self.design, self.posterior, self.model.encode(records), draws)
 
     @showing_progress()
@@ -172,7 +172,7 @@ class Fit(Printable):
 
     @showing_progress()
     def to_arviz(self, *, draws: int | None = None) -> "DataTree":
-        """An ArviZ tree. Its `breeding_values` group has 400 draws, fewer above 50,000 animals, or none with `draws=0`."""
+        """An ArviZ tree. Its group `breeding_values` has 400 draws, fewer above 50,000 animals, or none if 0."""
         count = affordable_draws(self.design, TREE_DRAWS) if draws is None else draws
         return data_tree(self.design, self.posterior, self.draws, count)
 
@@ -216,7 +216,8 @@ class Fit(Printable):
 
     def blocks(self) -> Iterable[Block]:
         records, family = self.design.record[-1] + 1, self.design.family
-        yield f"{self.model.formula}\n{family.name} ({family.link}), {records:,} records, engine {self.engine}, seed {self.seed}"
+        facts = f"{family.name} ({family.link}), {records:,} records, engine {self.engine}, seed {self.seed}"
+        yield f"{self.model.formula}\n{facts}"
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
         yield self._summary
         yield " ".join(self.scales)

@@ -19,7 +19,7 @@ STORED_VALUES = 10 * AFFORDABLE_VALUES
 def sample_response(
     design: Design, rng: np.random.Generator, eta: Floats, hyper: Floats, size: Floats, trait: Integers
 ) -> Floats:
-    """A response for each of eta (draws, observations). Each trait's is right on its own; residuals are uncorrelated."""
+    """Responses at eta (draws, observations). It is right for each trait alone: residuals are independent."""
     if design.is_gaussian:
         return design.family.sample(rng, eta, size, design.residual_matrix(hyper)[:, trait, trait])
     return design.family.sample(rng, eta, size, design.family_parameter(hyper)[:, None])

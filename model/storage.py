@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from .arrays import Floats
-from .errors import InputError
+from .errors import InputError, first_few
 from .model import Model
 from .output import read_json, recover, write_json
 from .posterior import Posterior, WeightedSample
@@ -49,7 +49,9 @@ def read_store(folder: Path) -> tuple[Model, Posterior, dict[str, Floats] | None
     recover(folder)
     store = folder / STORE
     if not (store / "posterior.json").is_file():
-        raise InputError(f"{folder} holds no saved fit. Give the folder that `fit.save` or `--out` wrote.")
+        inner = sorted(path.parents[1] for path in folder.glob(f"*/{STORE}/posterior.json"))
+        remedy = f"Choose among {first_few(inner)}." if inner else "Give the folder that `fit.save` or `--out` wrote."
+        raise InputError(f"{folder} is not a saved fit. {remedy}")
     with _explained(folder):
         header = read_json(store / "posterior.json")
         if header["format_version"] != FORMAT_VERSION:

@@ -14,7 +14,8 @@ from .design import Design
 from .errors import InputError, first_few
 from .estimates import Block, Estimates, Printable
 from .joint_draws import choose_positions, flat
-from .posterior import Posterior
+from .posterior import MARGINAL_COLUMNS, Posterior
+from .summary import describe
 
 if TYPE_CHECKING:
     from .plotting import Chart
@@ -32,11 +33,11 @@ class Trend(Printable):
     drift_sd: Floats
     """For each draw, the SD of the slope when breeding values are dropped down the pedigree without selection."""
     context: pd.DataFrame
-    """By cohort, centred and on the scale of the effects: the `phenotype` and, if the model has one, the `year_effect`."""
+    """By cohort, centred and on the effects' scale: the `phenotype`, and the `year_effect` if the model has one."""
 
     @property
     def table(self) -> pd.DataFrame:
-        means = Estimates("", dict(enumerate(self.draws.T.copy()))).summary().set_axis(self.animals.index)  # type: ignore[arg-type]
+        means = pd.DataFrame(map(describe, self.draws.T), index=self.animals.index, columns=list(MARGINAL_COLUMNS))
         return pd.concat([self.animals, means], axis=1)
 
     @property

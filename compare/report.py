@@ -1,0 +1,69 @@
+"""The comparison's page: its figures, and its tables as they are shown."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ..model.breeding import direct_effects
+from ..model.estimates import format_table
+from . import wording
+from .metrics import varying
+from .pages import TEMPLATES, write_page
+
+if TYPE_CHECKING:
+    from ..model.plotting import Chart
+    from .comparison import Comparison
+
+
+def write_comparison_report(comparison: "Comparison", folder: Path) -> None:
+    engines = comparison.table.index.unique("engine")
+    write_page(
+        folder,
+        TEMPLATES / "comparison.html",
+        _figures(comparison),
+        comparison=comparison,
+        headline=wording.headline(comparison.best_fit),
+        findings=[wording.finding(comparison, name) for name in comparison.verdicts],
+        notes=wording.notes(comparison),
+        estimates=_estimates(comparison),
+        accuracy={name: _accuracy(comparison.table.xs(name)) for name in engines},
+        criteria=pd.DataFrame({name: wording.criteria(fit) for name, fit in comparison.fits.items()}).rename_axis(
+            "criterion"
+        ),
+    )
+
+
+def _figures(comparison: "Comparison") -> dict[str, "Chart"]:
+    from . import figures
+
+    fits, reference = comparison.fits, comparison.reference
+    if not varying(comparison.best_fit):
+        return {}
+    charts = {"posteriors": comparison.plot()}
+    if len(comparison.table):
+        charts["accuracy"] = figures.accuracy(comparison.table, fits, comparison.tolerance)
+    if reference and len(comparison.breeding_values) and (direct := direct_effects(comparison.best_fit.design)):
+        values = {name: fit.breeding_values(direct[0].component.label) for name, fit in fits.items()}
+        charts["breeding_values"] = figures.breeding_scatter(values, reference, fits)
+    return charts | {f"traces_{name}": figures.traces(fit) for name, fit in fits.items() if fit.posterior.is_markov}
+
+
+def _estimates(comparison: "Comparison") -> pd.DataFrame:
+    texts = {name: format_table(fit.summary()) for name, fit in comparison.fits.items()}
+    return pd.DataFrame({name: x["mean"] + " (" + x["q2.5"] + ", " + x["q97.5"] + ")" for name, x in texts.items()})
+
+
+def _accuracy(rows: pd.DataFrame) -> pd.DataFrame:
+    text = rows.drop(columns="verdict").map(lambda value: f"{value:z.2f}")
+    return pd.DataFrame(
+        {
+            "difference of means": text["difference"] + " ± " + text["difference_mcse"],
+            "SD ratio": text["sd_ratio"] + " ± " + text["sd_ratio_mcse"],
+            "error at 2.5%": text["q2.5_error"],
+            "error at 97.5%": text["q97.5_error"],
+            "overlap (ceiling)": text["overlap"] + " (" + text["overlap_ceiling"] + ")",
+            "Wasserstein": text["wasserstein"],
+            "verdict": rows["verdict"],
+        }
+    )

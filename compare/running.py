@@ -1,0 +1,86 @@
+"""Running several engines on one model, and gathering fits into a comparison."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import TYPE_CHECKING
+
+from ..model.display import showing_progress
+from ..model.errors import EngineError, InputError
+from ..model.fit import Fit
+from ..model.model import Model
+from ..model.output import Location
+from .comparison import Comparison
+from .engines import DEFAULT_SEED, ENGINES, check_engine
+from .fitting import check_request, fit, load
+from .metrics import DEFAULT_TOLERANCE, Tolerance
+
+if TYPE_CHECKING:
+    from ..stan.program import StanProgram
+
+TRUST = ("stan", "stan-marginal", "laplace", "laplace-classic")
+"""The reference is the first of these that is present."""
+
+
+@showing_progress()
+def compare_engines(
+    model: Model,
+    engines: Sequence[str] | None = None,
+    *,
+    seed: int = DEFAULT_SEED,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+) -> Comparison:
+    """Fit a model with `laplace` and `stan`, and with `laplace-classic` unless it is Gaussian, and compare the fits.
+
+    An engine that cannot finish does not cost the others' results: it is listed in the comparison's `errors`.
+    """
+    check_request(model, seed)
+    if engines is None:
+        engines = ("laplace", "stan") if model.design.is_gaussian else ("laplace", "laplace-classic", "stan")
+    if isinstance(engines, str) or len(set(map(check_engine, engines))) < 2:
+        raise InputError(f"A comparison needs a list of two engines or more, from {', '.join(ENGINES)}.")
+    fits: dict[str, Fit] = {}
+    errors: dict[str, Exception] = {}
+    for engine in sorted(set(engines), key=ENGINES.index):
+        try:
+            fits[engine] = fit(model, engine, seed=seed)
+        except (InputError, EngineError, OSError, MemoryError) as error:
+            errors[engine] = error
+    if not fits:
+        raise next(iter(errors.values()))
+    # Where Stan was asked for, one Laplace fit does not get to vouch for another.
+    usable = TRUST[:2] if set(engines) & set(TRUST[:2]) else TRUST[2:3]
+    return Comparison(fits, next((engine for engine in usable if engine in fits), None), tolerance, errors)
+
+
+def compare_fits(fits: Iterable[Fit | Location], *, tolerance: Tolerance = DEFAULT_TOLERANCE) -> Comparison:
+    """Compare existing fits of one model, or the folders that they were saved to. A second `stan` fit is `stan-2`."""
+    named: dict[str, Fit] = {}
+    for given in [fits] if isinstance(fits, str) else fits:
+        one = given if isinstance(given, Fit) else load(given)
+        names = (one.engine if number == 1 else f"{one.engine}-{number}" for number in count(1))
+        named[next(name for name in names if name not in named)] = one
+    if len(named) < 2:
+        raise InputError("A comparison needs a list of two fits or more.")
+    first, *others = (one.model for one in named.values())
+    for other in others:
+        if other.fingerprint != first.fingerprint:
+            raise InputError(
+                f"These fits have different {_difference(first, other)}, so they would differ on any engine. "
+                "To choose between models, compare their `criteria`."
+            )
+    return Comparison(named, min(named, key=lambda name: TRUST.index(named[name].engine)), tolerance)
+
+
+def _difference(first: Model, second: Model) -> str:
+    if str(first.formula) != str(second.formula):
+        return f"formulas ({first.formula} and {second.formula})"
+    if first.input_hashes != second.input_hashes:
+        return "data"
+    return "priors or settings"
+
+
+def stan_program(model: Model, *, marginal: bool = False) -> "StanProgram":
+    """The program that `stan` runs, or `stan-marginal`: its `.code`, its `.data`, and `.export(folder)`."""
+    from ..stan.program import compile_program
+
+    return compile_program(model.design, marginal=marginal)
