@@ -1,0 +1,40 @@
+"""Hashes of what a model holds."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of arrays, frames and plain values, and of the dataclasses and tuples that hold them."""
+    state = hashlib.sha256()
+    for piece in _pieces(value):
+        state.update(piece)
+    return state.hexdigest()
+
+
+def _pieces(value: Any) -> Iterator[Any]:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        yield json.dumps(value.tolist()).encode()
+    elif isinstance(value, np.ndarray):
+        yield repr(value.shape).encode()
+        yield np.ascontiguousarray(value, dtype=float)
+    elif isinstance(value, pd.DataFrame):
+        yield repr(list(value.columns)).encode()
+        yield np.ascontiguousarray(pd.util.hash_pandas_object(value, index=False))
+    elif sparse.issparse(value):
+        yield from _pieces((value.shape, value.indptr, value.indices, value.data))
+    elif is_dataclass(value):
+        yield from _pieces((type(value).__name__, *(getattr(value, field.name) for field in fields(value))))
+    elif isinstance(value, tuple):
+        yield f"({len(value)}".encode()
+        for item in value:
+            yield from _pieces(item)
+    else:
+        yield f"{value!r},".encode()

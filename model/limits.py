@@ -1,0 +1,16 @@
+"""The sizes above which a model is refused, before anything large is allocated."""
+
+from .errors import InputError
+
+LIMITS = {
+    "levels in a dense matrix": (10_000, "Give a `pedigree`, or the triplets of a sparse `inverse`."),
+    "fixed effects": (5_000, "Fit a factor that has many levels as a random term, (1|column)."),
+    "hyperparameters": (40, "Fit fewer traits or terms at once, or uncorrelate slopes with ||."),
+    "traits": (4, "Fit the traits in smaller sets."),
+}
+
+
+def check_limit(what: str, count: int, owner: str = "The model") -> None:
+    most, remedy = LIMITS[what]
+    if count > most:
+        raise InputError(f"{owner} has {count:,} {what}; the limit is {most:,}. {remedy}")
