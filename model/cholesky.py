@@ -30,7 +30,9 @@ class Analysis(Elimination):
         if self.thin < self.size:
             start = self.indptr[self.thin]
             rows = (self.indices[start:] - self.thin).astype(np.int32)
-            self._core = sparse.csc_array((np.ones(len(rows)), rows, (self.indptr[self.thin :] - start).astype(np.int32)))
+            self._core = sparse.csc_array(
+                (np.ones(len(rows)), rows, (self.indptr[self.thin :] - start).astype(np.int32))
+            )
             self._symbolic = cholmod.CholeskyFactor(self._core, order="natural", lower=True)
 
     def factorise(self, values: Floats) -> "Factor":
@@ -109,7 +111,9 @@ def _eliminate_thin(indptr: Integers, updates: Integers, thin: int, values: Floa
 
 
 @numba.njit(cache=True, nogil=True)
-def _align(indptr: Integers, indices: Integers, values: Floats, starts: Integers, rows: Integers, found: Floats) -> None:
+def _align(
+    indptr: Integers, indices: Integers, values: Floats, starts: Integers, rows: Integers, found: Floats
+) -> None:
     """Copy CHOLMOD's factor onto our pattern. Its own may hold extra zeros, or lack ones that underflowed."""
     for j in range(len(indptr) - 1):
         k = starts[j]

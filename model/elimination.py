@@ -30,12 +30,12 @@ class Elimination:
                 f"The Cholesky factor of this model would have more than {MOST_FACTOR_ENTRIES:,} entries, which is the "
                 "limit. Drop a random term that cuts across families, or fit fewer generations or traits."
             )
-        widest = THIN_COLUMN
-        while (counts[thin := _thin_subtrees(parent, counts, widest)] ** 2).sum() > 2 * MOST_THIN_UPDATES:
-            widest //= 2
+        limit = THIN_COLUMN
+        while (counts[thin := _thin_subtrees(parent, counts, limit)] ** 2).sum() > 2 * MOST_THIN_UPDATES:
+            limit //= 2
         # Whole subtrees can move to the front without changing the fill.
         moved = np.argsort(~thin, kind="stable")
-        self.thin = int(thin.sum())
+        self.thin, self.widest = int(thin.sum()), int(counts.max(initial=0))
         self.order = order[moved]
         self.rank = np.argsort(self.order)
         self.indptr = np.concatenate([[0], np.cumsum(counts[moved])])

@@ -32,6 +32,8 @@ class Family:
     parameter: ClassVar[str | None] = None
     parameter_prior: ClassVar[Distribution | None] = None
     parameter_is_probability: ClassVar[bool] = False
+    needs_rate: ClassVar[bool] = False
+    """Whether `link_variance` depends on the mean rate."""
     total_sd_scale: ClassVar[float]
     """The scale of the default prior on the total SD; for the Gaussian, in units of sd(y)."""
     probit_mixture: ClassVar[tuple[tuple[float, float], ...]] = ()
@@ -172,7 +174,7 @@ class _Trials(_Counted):
 
 class BinomialLogit(_Trials):
     name = "binomial"
-    # Fitted to the logistic curve by least squares; within 0.1% of it for |eta| < 11.
+    # Fitted to the logistic curve by least squares; within 0.1% of it for |eta| < 10.
     probit_mixture = (
         (0.0083855488, 0.2679462283),
         (0.1053306754, 0.364016756),
@@ -210,6 +212,7 @@ class BetaBinomial(_Trials):
     """Each record's success probability is Beta(p·shape, (1 − p)·shape)."""
 
     name = "beta_binomial"
+    needs_rate = True
     parameter, parameter_prior = "shape", Distribution("gamma", (2.0, 0.1))
 
     @staticmethod
@@ -235,6 +238,7 @@ class BetaBinomial(_Trials):
 
 class Poisson(_Counted):
     name, link, size_key = "poisson", "log", "exposure"
+    needs_rate = True
     total_sd_scale = 1.5
 
     @staticmethod

@@ -1,0 +1,136 @@
+"""Two sets of coordinates for the hyperparameters that are not fixed.
+
+*Free* coordinates are unconstrained: logs, logits, log ratios and the atanh of partial correlations. Searching and
+sampling happen there. *Smooth* coordinates are those in which the log evidence is nearly quadratic. In a balanced
+design it depends on a variance v only through v + c, where c is the noise in a level's mean; so they are log(v + c),
+which, unlike log v, has no endless plateau towards v = 0.
+"""
+
+import numpy as np
+from scipy import special
+
+from ..model.arrays import Floats
+from ..model.design import Design
+from ..model.priors import Lkj, Partition, Prior, Single, log_prior
+from .conditional import upper_triangle
+
+
+class Coordinates:
+    """Free points are arrays (..., dimension). Coordinate k stands for the hyperparameter at `positions[k]`."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self._count, self._variances = len(design.hyper_names), len(design.components)
+        self.positions = sorted(position for prior in design.priors for position in _free_positions(prior))
+        self.dimension = len(self.positions)
+        self._correlations = slice(self._variances, self._variances + len(design.correlations))
+        self._ends = np.zeros((2, self._count), dtype=int)
+        for block in (*design.residuals, *(term.covariance for term in design.terms)):
+            self._ends[:, block.correlations] = np.array(block.variances)[np.array(upper_triangle(block.size, 1))]
+        self._ends = self._ends[:, self._correlations]
+        self._scale, self._crowding = self._measure()
+        self.start, self._lowest, self._highest = self._start_and_bounds()
+
+    def _measure(self) -> tuple[Floats, Floats]:
+        """For each variance: the mean square of its weights, and its records per level."""
+        scale, crowding = np.ones(self._variances), np.ones(self._variances)
+        for term in self.design.terms:
+            for level, weight, position in zip(term.level.T, term.weight.T, term.covariance.variances, strict=True):
+                if (used := weight != 0).any():
+                    scale[position] = np.mean(weight[used] ** 2)
+                    crowding[position] = used.sum() / np.count_nonzero(np.bincount(level[used]))
+        return scale, crowding
+
+    def _start_and_bounds(self) -> tuple[Floats, Floats, Floats]:
+        """Equal shares of a rough total, and a box outside which the evidence is flat or hopeless."""
+        design, count = self.design, self._variances
+        traits = np.array([component.trait for component in design.components], dtype=int)
+        rough = design.family.rough_eta(design.response, design.size) - design.fixed.offset
+        total = np.array([rough[design.trait == trait].var() or 1.0 for trait in range(len(design.traits))])
+        total = total if design.is_gaussian else np.maximum(total, 0.3)
+        start, below, above = np.zeros(self._count), np.full(self._count, 6.0), np.full(self._count, 6.0)
+        start[:count] = np.log(total[traits] / np.bincount(traits)[traits] / self._scale)
+        below[:count], above[:count] = 23.0, 35.0 if design.is_gaussian else 11.0
+        if design.family.parameter:
+            start[-1], below[-1], above[-1] = -1.0 if design.family.parameter_is_probability else 2.0, 12.0, 12.0
+        for prior in design.priors:
+            if isinstance(prior, Partition) and prior.total.is_fixed:
+                start[prior.positions,], above[prior.positions,] = 0.0, 23.0
+        return start[self.positions], (start - below)[self.positions], (start + above)[self.positions]
+
+    def clip(self, free: Floats, margin: float = 0.0) -> Floats:
+        return np.minimum(np.maximum(free, self._lowest + margin), self._highest - margin)
+
+    def hyper(self, free: Floats) -> Floats:
+        return self._transform(free)[0]
+
+    def log_prior(self, free: Floats) -> Floats:
+        """The prior's density in free coordinates."""
+        hyper, jacobian = self._transform(free)
+        return log_prior(self.design.priors, hyper) + jacobian
+
+    def _transform(self, free: Floats) -> tuple[Floats, Floats]:
+        """The hyperparameters, and the log Jacobian of the map to them."""
+        hyper, jacobian = np.zeros((*free.shape[:-1], self._count)), np.zeros(free.shape[:-1])
+        hyper[..., self.positions] = np.clip(free, -200, 200)
+        for prior in self.design.priors:
+            raw = hyper[..., prior.positions]
+            if isinstance(prior, Lkj):
+                partial = np.tanh(np.clip(raw, -15, 15))
+                hyper[..., prior.positions] = prior.from_partial(partial)
+                powers = (prior.size - upper_triangle(prior.size, 1)[0]) / 2
+                jacobian += (np.log(4) - 2 * np.logaddexp(raw, -raw)) @ powers
+            elif isinstance(prior, Partition) and prior.total.is_fixed:
+                total = prior.total.arguments[0] ** 2
+                parts = total * special.softmax(raw, axis=-1)
+                hyper[..., prior.positions] = parts / prior.weights
+                jacobian += np.log(parts).sum(axis=-1) - np.log(total) - np.log(prior.weights[:-1]).sum()
+            elif isinstance(prior, Single) and prior.distribution.is_fixed:
+                hyper[..., prior.position] = prior.quantile(np.array(0.5))
+            elif prior.positions[0] == self._count - 1 and self.design.family.parameter_is_probability:
+                hyper[..., prior.positions] = special.expit(np.clip(raw, -200, 35))
+                jacobian += (special.log_expit(raw) + special.log_expit(-raw))[..., 0]
+            else:
+                hyper[..., prior.positions] = np.exp(raw)
+                jacobian += raw.sum(axis=-1)
+        return hyper, jacobian
+
+    def natural(self, free: Floats) -> Floats:
+        """The hyperparameters with covariances in place of correlations, as in the evidence's gradient."""
+        values = self.hyper(self.clip(free))
+        if self._ends.size:
+            values[..., self._correlations] *= np.sqrt(values[..., self._ends].prod(axis=-2))
+        return values
+
+    def noise(self, hyper: Floats, sites: Floats) -> Floats:
+        """The c of each variance, judged at a typical point."""
+        design, parts = self.design, hyper[: self._variances] * self._scale
+        noise = np.empty(self._variances)
+        for position, component in enumerate(design.components):
+            others = np.array([other.trait == component.trait for other in design.components])
+            others[position] = False
+            if component.role == "residual":
+                noise[position] = 0.5 * parts[others & (self._crowding < 1.05)].sum()
+            else:
+                link = 1 / max(np.abs(sites[0]).mean(), 1e-3) if sites.size else 0.0
+                noise[position] = (parts[others & (self._crowding < 2 * self._crowding[position])].sum() + link) / 2
+        return noise / self._scale / self._crowding
+
+    def smooth(self, free: Floats, noise: Floats) -> Floats:
+        values = self.natural(free)
+        values[..., : self._variances] += noise
+        if self._ends.size:
+            shrunk = values[..., self._correlations] / np.sqrt(values[..., self._ends].prod(axis=-2))
+            values[..., self._correlations] = np.arctanh(np.clip(shrunk, -1 + 1e-15, 1 - 1e-15))
+        values[..., : self._variances] = np.log(values[..., : self._variances])
+        if self.design.family.parameter:
+            last = values[..., -1]
+            excess = last / (1 - last) if self.design.family.parameter_is_probability else 1 / last
+            values[..., -1] = np.log(excess + 0.5 / (1 + self.design.response.mean()))
+        return values[..., self.positions]
+
+
+def _free_positions(prior: Prior) -> tuple[int, ...]:
+    if isinstance(prior, Single):
+        return () if prior.distribution.is_fixed else prior.positions
+    return prior.positions[:-1] if isinstance(prior, Partition) and prior.total.is_fixed else prior.positions

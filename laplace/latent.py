@@ -1,0 +1,92 @@
+"""The latent vector's posterior and the model-choice criteria, as mixtures over the nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..model.arrays import Floats, Integers
+from ..model.design import Design
+from ..model.likelihood import deviance_criteria
+from ..model.progress import announce
+from .conditional import Conditional, LatentModel
+from .evidence import Integrator, RecordMoments
+from .mixture import mixture_marginals
+from .nodes import Nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """Arrays have one row per node, but for `beta_noise`, which has one per draw."""
+
+    means: Floats
+    variances: Floats
+    beta_means: Floats
+    beta_variances: Floats
+    beta_noise: Floats
+    rates: Floats
+    """The mean and variance of the mean rate."""
+    criteria: dict[str, float]
+
+
+def integrate_latent(
+    integrator: Integrator, model: LatentModel, nodes: Nodes, hyper: Floats, node_of: Integers, rng: np.random.Generator
+) -> Latent:
+    """One pass over the nodes. `hyper` holds the draws of the hyperparameters and `node_of` the node of each."""
+    system, count = model.system, len(nodes.weights)
+    means, variances, rates = np.empty((count, system.size)), np.empty((count, system.size)), np.zeros((count, 2))
+    beta_variances = np.empty((count, len(system.to_reported)))
+    beta_noise = rng.standard_normal((len(hyper), len(system.to_reported)))
+    totals = _Totals(model.design)
+    for j, (evidence, weight) in enumerate(zip(nodes.evidence, nodes.weights, strict=True)):
+        announce("Finding the breeding values", j / count)
+        conditional = integrator.condition(model, evidence.hyper, evidence.sites)
+        means[j], variances[j] = conditional.mean, conditional.variance
+        root = system.to_reported @ np.linalg.cholesky(conditional.beta_covariance)
+        beta_variances[j] = (root**2).sum(axis=1)
+        beta_noise[node_of == j] = beta_noise[node_of == j] @ root.T
+        moments = integrator.record_moments(conditional, evidence.sites)
+        totals.add(weight, conditional.eta, moments)
+        if moments.inverse_link is not None:
+            rates[j] = _mean_rate(model.design, conditional, moments.inverse_link)
+    beta_means = means[:, system.beta] @ system.to_reported.T
+    return Latent(means, variances, beta_means, beta_variances, beta_noise, rates, totals.criteria(hyper))
+
+
+def effect_marginals(model: LatentModel, nodes: Nodes, latent: Latent) -> tuple[Floats, ...]:
+    table = mixture_marginals(nodes.weights, latent.means, latent.variances)
+    return tuple(model.system.effects(table, k).transpose(1, 0, 2) for k in range(len(model.system.terms)))
+
+
+def _mean_rate(design: Design, conditional: Conditional, rates: Floats) -> tuple[float, float]:
+    """The mean over the records of the inverse link, and its variance by the delta method."""
+    slopes = rates if design.family.link == "log" else rates * (1 - rates)
+    direction = conditional.system.transposed @ slopes / len(rates)
+    return rates.mean(), direction @ conditional.covariance_times(direction)
+
+
+class _Totals:
+    """Running posterior means over the nodes, for each record."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.eta = design, np.zeros(len(design.response))
+        self.first: RecordMoments | None = None
+        self.sums = np.zeros((4, design.record[-1] + 1))
+
+    def add(self, weight: float, eta: Floats, moments: RecordMoments) -> None:
+        # Everything is summed relative to the first node, which keeps the exponentials in range.
+        first = self.first = self.first or moments
+        gap = moments.mean - first.mean
+        self.eta += weight * eta
+        self.sums[0] += weight * gap
+        self.sums[1] += weight * (moments.variance + gap**2)
+        self.sums[2] += weight * np.exp(np.clip(moments.log_mean - first.log_mean, -600, 600))
+        self.sums[3] += weight * np.exp(np.clip(first.left_out - moments.left_out, -600, 600))
+
+    def criteria(self, hyper: Floats) -> dict[str, float]:
+        assert self.first
+        gap, square, likelihood, inverse = self.sums
+        mean, log_mean = self.first.mean + gap, self.first.log_mean + np.log(likelihood)
+        criteria = deviance_criteria(
+            self.design, hyper, eta=self.eta, mean=mean, variance=square - gap**2, log_mean=log_mean
+        )
+        return criteria | {"loo": -2 * float((self.first.left_out - np.log(inverse)).sum())}

@@ -1,0 +1,95 @@
+"""A smooth interpolant of the log evidence, through its values and gradients at a few points."""
+
+import numba
+import numpy as np
+from scipy import linalg
+
+from ..model.arrays import Floats
+from .conditional import upper_triangle
+
+
+class Surrogate:
+    """A quadratic plus the polyharmonic spline −r⁵, which has no length scale to tune.
+
+    Distances are measured after whitening by `covariance`. A point's `depth` below the top of the posterior loosens
+    its hold, so that a cliff far out cannot make the interpolant ring where it matters.
+    """
+
+    def __init__(
+        self, points: Floats, values: Floats, gradients: Floats, depths: Floats, centre: Floats, covariance: Floats
+    ) -> None:
+        root = np.linalg.cholesky(covariance)
+        self._centre, self._whiten, self._top = centre, np.linalg.inv(root).T, values[np.argmin(depths)]
+        self._points = (points - centre) @ self._whiten
+        count, dimension = points.shape
+        gram, trend = _gram(self._points), _quadratics(self._points)
+        loose = 1 + (depths / (6 + dimension)) ** 6
+        gram[np.diag_indices(len(gram))] += np.outer(loose, [1e-3, *[1e-2] * dimension]).ravel()
+        system = np.block([[gram, trend], [trend.T, -1e-9 * np.eye(trend.shape[1])]])
+        data = np.column_stack([values - self._top, gradients @ root]).ravel()
+        solution = linalg.lapack.dgesv(system, np.append(data, np.zeros(trend.shape[1])))[2]
+        self._weights = solution[: len(gram)].reshape(count, dimension + 1)
+        self._constant, self._linear = solution[len(gram)], solution[len(gram) + 1 : len(gram) + 1 + dimension]
+        self._quadratic = np.zeros((dimension, dimension))
+        self._quadratic[upper_triangle(dimension)] = solution[len(gram) + 1 + dimension :]
+        self._ceiling = values.max() - self._top + 5
+
+    def whiten(self, points: Floats) -> Floats:
+        return (points - self._centre) @ self._whiten
+
+    def __call__(self, points: Floats) -> Floats:
+        where = self.whiten(points)
+        trend = self._constant + np.einsum("ij,ij->i", where @ self._quadratic + self._linear, where)
+        spline = _spline(np.ascontiguousarray(where.T), self._points, self._weights)
+        return self._top + np.minimum(trend + spline, self._ceiling)
+
+
+@numba.njit(cache=True)
+def _gram(points: Floats) -> Floats:
+    """The kernel between the values and the derivatives at all points, with each point's rows together."""
+    count, dimension = points.shape
+    gram = np.zeros((count, dimension + 1, count, dimension + 1))
+    for i in range(count):
+        for j in range(count):
+            gap = points[i] - points[j]
+            r = np.sqrt((gap**2).sum())
+            gram[i, 0, j, 0] = -(r**5)
+            for a in range(dimension):
+                gram[i, 0, j, a + 1], gram[i, a + 1, j, 0] = 5 * r**3 * gap[a], -5 * r**3 * gap[a]
+                for b in range(dimension):
+                    gram[i, a + 1, j, b + 1] = 15 * r * gap[a] * gap[b] + (5 * r**3 if a == b else 0)
+    return gram.reshape(count * (dimension + 1), -1)
+
+
+def _quadratics(points: Floats) -> Floats:
+    """The monomials up to degree two, and their derivatives, with rows as in `_gram`."""
+    count, dimension = points.shape
+    first, second = upper_triangle(dimension)
+    identity = np.eye(dimension)
+    table = np.zeros((count, dimension + 1, 1 + dimension + len(first)))
+    table[:, 0] = np.column_stack([np.ones(count), points, points[:, first] * points[:, second]])
+    table[:, 1:, 1 : dimension + 1] = identity
+    table[:, 1:, dimension + 1 :] = (
+        identity[:, first] * points[:, None, second] + identity[:, second] * points[:, None, first]
+    )
+    return table.reshape(count * (dimension + 1), -1)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _spline(where: Floats, points: Floats, weights: Floats) -> Floats:
+    """The spline at `where` (dimension, count), in blocks that stay in the cache."""
+    result, square, along = np.zeros(where.shape[1]), np.empty(256), np.empty(256)
+    for start in range(0, len(result), 256):
+        block = result[start : start + 256]
+        for j in range(len(points)):
+            square[:], along[:] = 0, 0
+            for a in range(len(where)):
+                row, origin, weight = where[a, start : start + 256], points[j, a], 5 * weights[j, a + 1]
+                for k in range(len(block)):
+                    gap = row[k] - origin
+                    square[k] += gap * gap
+                    along[k] += weight * gap
+            weight = weights[j, 0]
+            for k in range(len(block)):
+                block[k] += square[k] * np.sqrt(square[k]) * (along[k] - weight * square[k])
+    return result
