@@ -11,7 +11,8 @@ from .compare.running import compare_engines, stan_program
 from .model.display import showing_progress
 from .model.errors import InputError
 from .model.model import Model
-from .model.output import check_output, writing
+from .model.output import check_output, write_csv, writing
+from .model.pedigree_description import describe_pedigree
 from .model.progress import announce
 
 FIT_FILES = ("summary.csv", "breeding_values.csv", "posterior.nc", "run.json", "report.html", "posteriors.png")
@@ -58,6 +59,19 @@ def run_stan(arguments: Namespace) -> int:
     with writing(arguments.out) as staging:
         program.export(staging)
     print(f"The program and its data are in {arguments.out}")
+    return DONE
+
+
+def run_pedigree(arguments: Namespace) -> int:
+    with showing_progress(always=True):
+        announce("Reading the pedigree")
+        description = describe_pedigree(arguments.source)
+        if arguments.out is not None:
+            announce("Writing the inbreeding and the inverse")
+            with writing(arguments.out) as staging:
+                write_csv(staging / "inbreeding.csv", description.inbreeding(), index=False)
+                write_csv(staging / "inverse.csv", description.inverse(), index=False)
+    print(description)
     return DONE
 
 

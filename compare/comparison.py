@@ -119,7 +119,8 @@ class Comparison(Printable):
 
         If an engine did not finish, an earlier complete result is kept, and these go to its subfolder `incomplete`.
         """
-        within = INCOMPLETE if self.errors and _holds_complete_result(Path(folder)) else ""
+        folder = Path(folder).expanduser()
+        within = INCOMPLETE if self.errors and _holds_complete_result(folder) else ""
         with writing(folder, within=within) as staging:
             for name, fit in self.fits.items():
                 announce(f"Saving the {name} fit")
@@ -129,7 +130,7 @@ class Comparison(Printable):
             write_csv(staging / "comparison.csv", self.table)
             write_json(staging / "comparison.json", self._record())
             write_comparison_report(self, staging)
-        return Path(folder, within)
+        return folder / within
 
     def _record(self) -> dict[str, Any]:
         return {

@@ -75,7 +75,7 @@ def fit(model: Model, engine: str = "laplace", *, seed: int = DEFAULT_SEED) -> R
 
 def load(folder: Location) -> ReportedFit:
     """The fit that `Fit.save` or the command line wrote to a folder. It needs no other file."""
-    model, posterior, arrays, versions = read_store(Path(folder))
+    model, posterior, arrays, versions = read_store(Path(folder).expanduser())
     if arrays is not None:
         posterior = replace(posterior, effects=restore_effects(model.design, posterior, arrays))
     loaded = ReportedFit(model, posterior)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..model.arrays import Floats
-from ..model.density import bandwidth, smooth_density
+from ..model.density import smooth_density
 from ..model.errors import InputError
 from ..model.fit import Fit
 from ..model.inference_data import monte_carlo_error
@@ -17,6 +17,7 @@ type Verdict = Literal["agree", "differ", "inconclusive"]
 
 JUDGED = ("variance", "correlation", "h2", "beta")
 TOP_SHARE = 0.1
+CEILING_RESAMPLES = 10
 COLUMNS = [
     *("mean", "sd", "reference_mean", "reference_sd", "difference", "difference_mcse", "sd_ratio", "sd_ratio_mcse"),
     *("q2.5_error", "q97.5_error", "overlap", "overlap_ceiling", "wasserstein", "verdict"),
@@ -125,13 +126,14 @@ def overlap(own: Marginal, reference: Marginal) -> tuple[float, float]:
     # The area is the same after any increasing transform, and this one draws long tails in.
     low, centre, high = np.quantile(reference.draws, [0.25, 0.5, 0.75])
     first, second = (np.arcsinh((x.draws - centre) / (3 * (high - low))) for x in (own, reference))
-    edges = np.linspace(min(first.min(), second.min()), max(first.max(), second.max()), 2049)
-    step, effective = edges[1] - edges[0], min(own.effective, reference.effective)
-    densities = smooth_density(first, edges, effective), smooth_density(second, edges, effective)
-    # Each estimate is nearly normal about the density f, with variance (f/(2√π·bandwidth) − f²)/n.
-    unit = np.maximum(densities[1] / (2 * np.sqrt(np.pi) * bandwidth(second, effective)) - densities[1] ** 2, 0)
-    gap = np.sqrt(2 / np.pi * unit * (1 / own.effective + 1 / reference.effective))
-    return float(np.minimum(*densities).sum() * step), float(1 - gap.sum() * step / 2)
+    rng, effective = np.random.default_rng(0), min(own.effective, reference.effective)
+    resamples = ([rng.choice(second, round(x.effective)) for x in (own, reference)] for _ in range(CEILING_RESAMPLES))
+    return _shared_area([first, second], effective), float(np.mean([_shared_area(x, effective) for x in resamples]))
+
+
+def _shared_area(samples: list[Floats], effective: float) -> float:
+    edges = np.linspace(min(x.min() for x in samples), max(x.max() for x in samples), 513)
+    return float(np.minimum(*(smooth_density(x, edges, effective) for x in samples)).sum() * (edges[1] - edges[0]))
 
 
 def effect_agreement(own: pd.DataFrame, reference: pd.DataFrame) -> dict[str, float]:

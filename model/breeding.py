@@ -97,10 +97,11 @@ def find_effect(design: Design, name: str | None) -> Effect:
         return direct[0]
     choices = {design.traits[effect.component.trait]: effect for effect in direct}
     choices |= {effect.component.label: effect for effect in all_effects(design)}
-    if name is None and not direct:
+    genetic = [repr(effect.component.label) for effect in all_effects(design) if effect.is_genetic]
+    if name is None and not genetic:
         raise InputError("The model has no breeding values. Add `animal(id)` or `sire(sire)` to its formula.")
     if name is None:
-        raise InputError(f"The model has several traits. Name one of {first_few(design.traits)}.")
+        raise InputError(f"The model has no single breeding value. Name one of its effects: {first_few(genetic)}.")
     if name not in choices:
         raise InputError(f"The model has no random effect or trait {name!r}. {suggest(name, choices)}")
     return choices[name]

@@ -27,7 +27,7 @@ _WORK, _LOCK = ".animalbayes-work", ".animalbayes.lock"
 
 def check_output(folder: Location, names: Collection[str] = ()) -> None:
     """Refuse, before any long work, a folder that cannot be written or where one of `names` is someone else's."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     with _explained(folder):
         tempfile.TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())).close()
         recover(folder)
@@ -40,7 +40,7 @@ def writing(folder: Location, *, within: str = "") -> Iterator[Path]:
 
     With `within`, they go to that subfolder, and our files outside it stay.
     """
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     with _explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
