@@ -1,0 +1,110 @@
+"""A design as a Stan program with its data."""
+
+import json
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..model.arrays import Floats
+from ..model.design import Design
+from ..model.errors import InputError
+from .coordinates import coordinate_data
+from .hyperparameters import Hyperparameters
+from .levels import Levels, matrix_data
+from .marginal import reduce_marginally
+from .records import record_data
+from .reduction import Reduction, reduce_design
+from .source import render
+from .toolchain import write_json
+
+MOST_SAMPLED_EFFECTS = 200_000
+MOST_FIXED_EFFECTS = 3_000
+
+
+@dataclass(frozen=True, eq=False)
+class StanProgram:
+    """`code` depends only on the kind of model; `data` has everything else."""
+
+    code: str
+    data: dict[str, Any] = field(repr=False)
+    reduction: Reduction = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.code
+
+    @property
+    def hyper_columns(self) -> list[str]:
+        """Stan's names for the hyperparameters, in their order."""
+        design = self.reduction.design
+        return [
+            *(f"variance[{i + 1}]" for i in range(len(design.components))),
+            *(f"correlation[{i + 1}]" for i in range(len(design.correlations))),
+            *([design.family.parameter] if design.family.parameter else []),
+        ]
+
+    def names(self) -> dict[str, str]:
+        """Our name for each of Stan's quantities. An effect is named by its term and level: `animal[A17]`."""
+        design = self.reduction.design
+        names = dict(zip(self.hyper_columns, design.hyper_names, strict=True))
+        names |= {f"beta[{i}]": name for i, name in enumerate(design.beta_names, 1)}
+        effects = np.empty(self.reduction.levels, dtype=object)
+        for term, split, places in zip(design.terms, self.reduction.splits, self.reduction.places, strict=True):
+            for position, place in zip(term.covariance.variances, places, strict=True):
+                effects[place] = f"{design.components[position].label}[" + term.structure.labels[split.sampled] + "]"
+        return names | {f"effect[{i}]": name for i, name in enumerate(effects, 1)}
+
+    def export(self, folder: str | PathLike[str]) -> Path:
+        """Write `model.stan`, `data.json` and `names.json`, which CmdStan runs without this package."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "model.stan").write_text(self.code)
+        write_json(folder / "data.json", self.data)
+        (folder / "names.json").write_text(json.dumps(self.names(), indent=1))
+        return folder
+
+    def tuned(self, hyper: Floats, eta: Floats) -> "StanProgram":
+        """The same posterior, in coordinates that suit these hyperparameters and draws of the linear predictor."""
+        return replace(self, data=self.data | coordinate_data(Levels(self.reduction), hyper, eta))
+
+
+def reduce(design: Design, *, marginal: bool) -> Reduction:
+    return reduce_marginally(design) if marginal else reduce_design(design)
+
+
+def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:
+    """The Stan program for a design. This needs no CmdStan."""
+    _check_limit(len(design.fixed.names), MOST_FIXED_EFFECTS, "fixed effects")
+    reduction = reduce(design, marginal=marginal)
+    _check_limit(reduction.levels, MOST_SAMPLED_EFFECTS, "random effects")
+    levels, hyperparameters, fixed = Levels(reduction), Hyperparameters(design), design.fixed
+    rows, columns = reduction.fixed.shape
+    correlated = bool(design.correlations) or len(design.traits) > 1
+    # A sparse product costs several times as much for each entry, and the usual few columns share one executable.
+    sparse_fixed = columns > 30 and reduction.fixed.nnz < 0.15 * rows * columns
+    sparse_random = not (marginal and reduction.levels)
+    data = {
+        **hyperparameters.data(),
+        "n_fixed": columns,
+        "n_fixed_priors": len(fixed.prior_mean),
+        "prior_root": fixed.prior_root,
+        "prior_mean": fixed.prior_mean,
+        **levels.data(),
+        "n_rows": rows,
+        "known": reduction.known,
+        **matrix_data("X", reduction.fixed, as_sparse=sparse_fixed),
+        **matrix_data("Z", reduction.random, as_sparse=sparse_random),
+        **coordinate_data(levels, hyperparameters.guess, None),
+        **record_data(reduction, correlated=correlated),
+    }
+    shape = {"correlated": correlated, "sparse_fixed": sparse_fixed, "sparse_random": sparse_random}
+    return StanProgram(render(design.family, dense_terms=len(levels.dense), **shape), data, reduction)
+
+
+def _check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"Stan would have to sample {count:,} {what}; the limit is {limit:,}. Use the engine `laplace`."
+        )

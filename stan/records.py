@@ -1,0 +1,67 @@
+"""The records as the data of each family's Stan fragment."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..model import families
+from .reduction import Reduction
+
+type Data = dict[str, Any]
+
+
+def record_data(reduction: Reduction, *, correlated: bool) -> Data:
+    design = reduction.design
+    if design.is_gaussian:
+        return _gaussian(reduction, correlated)
+    return _BY_FAMILY[type(design.family)](reduction)
+
+
+def _kinds(reduction: Reduction) -> Data:
+    load, kind = reduction.kinds
+    counts = {"n_records": len(kind), "n_kinds": len(load), "n_moments": load.shape[-1]}
+    return counts | {"kind": kind + 1, "load": load[:, 0, 0]}
+
+
+def _gaussian(reduction: Reduction, correlated: bool) -> Data:
+    load, kind = reduction.kinds
+    response = reduction.rotation.apply(reduction.design.response)
+    traits = {"n_traits": load.shape[1], "load": load.transpose(1, 2, 0, 3)} if correlated else {}
+    return _kinds(reduction) | {"response": response, "kind_count": np.bincount(kind)} | traits
+
+
+def _outcomes(reduction: Reduction) -> Data:
+    design = reduction.design
+    counts = np.column_stack([design.response, design.size - design.response])
+    rows, failed = np.nonzero(counts)
+    signed = {"outcome_sign": 1 - 2 * failed, "outcome_count": counts[rows, failed]}
+    return {"n_outcomes": len(rows), "outcome_row": rows + 1} | signed
+
+
+def _trials(reduction: Reduction) -> Data:
+    return {"successes": reduction.design.response.astype(int), "trials": reduction.design.size.astype(int)}
+
+
+def _counts(reduction: Reduction) -> Data:
+    return {"count": reduction.design.response, "exposure": reduction.design.size}
+
+
+def _zeros(reduction: Reduction) -> Data:
+    zero = reduction.design.response == 0
+    return {"n_zeros": zero.sum(), "zero_rows": np.flatnonzero(zero) + 1, "positive_rows": np.flatnonzero(~zero) + 1}
+
+
+def _distinct(reduction: Reduction) -> Data:
+    counts, frequency = np.unique(reduction.design.response, return_counts=True)
+    return {"n_distinct": len(counts), "distinct_count": counts, "distinct_frequency": frequency}
+
+
+_BY_FAMILY: dict[type[families.Family], Callable[[Reduction], Data]] = {
+    families.BinomialLogit: _outcomes,
+    families.BinomialProbit: lambda reduction: _outcomes(reduction) | _kinds(reduction),
+    families.BetaBinomial: _trials,
+    families.Poisson: _counts,
+    families.ZeroInflatedPoisson: lambda reduction: _counts(reduction) | _zeros(reduction),
+    families.NegativeBinomial: lambda reduction: _counts(reduction) | _distinct(reduction),
+}

@@ -1,0 +1,161 @@
+"""The model that is left for Stan, once the effects that are cheap to integrate out exactly have been.
+
+A level without offspring, whose effect reaches a single rotated record, only adds to that record's variance. That
+holds for Gaussian records, and for the liability of a binary record under the probit link.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, product
+
+import numpy as np
+from scipy import sparse
+
+from ..model.arrays import Flags, Floats, Integers
+from ..model.design import Covariance, Design, Term
+from ..model.families import BinomialProbit
+from .rotations import Rotation, candidate_rotations
+from .splits import Remainder, Split, needed_and_childless, split_levels
+
+
+def incidence(term: Term) -> list[sparse.csr_array]:
+    """Z (observations, levels) for each component."""
+    shape, matrices = (len(term.level), term.structure.size), []
+    for level, weight in zip(term.level.T, term.weight.T, strict=True):
+        rows = np.flatnonzero(weight)
+        matrices.append(sparse.csr_array((weight[rows].astype(float), (rows, level[rows])), shape=shape))
+    return matrices
+
+
+def correlated_pairs(design: Design) -> Integers:
+    """(correlations, 2): the positions of the two variances that each correlation joins."""
+    pairs = np.zeros((len(design.correlations), 2), dtype=int)
+    for block in (*(term.covariance for term in design.terms), *design.residuals):
+        for position, pair in zip(block.correlations, combinations(block.variances, 2), strict=True):
+            pairs[position - len(design.components)] = pair
+    return pairs
+
+
+def moment_position(block: Covariance, first: int, second: int) -> int:
+    """The moments are the variances, then a covariance in the place of each correlation, and last a 1."""
+    if first == second:
+        return block.variances[first]
+    return block.correlations[list(combinations(range(block.size), 2)).index((min(first, second), max(first, second)))]
+
+
+def residual_load(rotation: Rotation) -> Floats:
+    """The `load` of `Reduction` with nothing integrated out. A liability has variance 1, and so has a missing trait."""
+    design, present = rotation.design, rotation.present
+    traits = np.arange(len(design.traits))
+    load = np.zeros((rotation.records, len(traits), len(traits), len(design.components) + len(design.correlations) + 1))
+    load[:, traits, traits, -1] = 1 - present.T if design.is_gaussian else 1
+    for block in design.residuals:
+        for i, j in product(range(block.size), repeat=2):
+            first, second = (design.components[block.variances[k]].trait for k in (i, j))
+            load[:, first, second, moment_position(block, i, j)] = present[first] * present[second]
+    return load
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """Stan's rows are known + X·beta + Z·effect, and each record's covariance among the traits is load @ moments.
+
+    `load` is (records, traits, traits, moments). `effect` has the sampled levels of every term and component.
+    """
+
+    design: Design
+    rotation: Rotation
+    splits: tuple[Split, ...]
+    load: Floats
+    integrates: bool
+    """Whether any recorded level is integrated out."""
+
+    @cached_property
+    def places(self) -> list[Integers]:
+        """For each term, the positions (components, sampled levels) in `effect`, which is sorted by generation."""
+        blocks = [
+            np.tile(split.core.generation, (term.covariance.size, 1))
+            for term, split in zip(self.design.terms, self.splits, strict=True)
+        ]
+        generation = np.concatenate([np.arange(0), *(block.ravel() for block in blocks)])
+        place = np.argsort(np.argsort(generation, kind="stable"))
+        parts = np.split(place, np.cumsum([block.size for block in blocks], dtype=int))
+        return [part.reshape(block.shape) for part, block in zip(parts, blocks, strict=False)]
+
+    @property
+    def levels(self) -> int:
+        return sum(place.size for place in self.places)
+
+    @cached_property
+    def known(self) -> Floats:
+        return self.rotation.apply(self.design.fixed.offset)
+
+    @cached_property
+    def fixed(self) -> sparse.csr_array:
+        return self.rotation.apply_sparse(self.design.fixed.matrix)
+
+    @cached_property
+    def random(self) -> sparse.csr_array:
+        blocks = [sparse.csr_array((len(self.design.record), 0))]
+        for term, split in zip(self.design.terms, self.splits, strict=True):
+            blocks += [matrix @ split.regression for matrix in incidence(term)]
+        order = np.argsort(np.concatenate([np.arange(0), *(place.ravel() for place in self.places)]))
+        return self.rotation.apply_sparse(sparse.hstack(blocks, format="csc")[:, order])
+
+    @cached_property
+    def kinds(self) -> tuple[Floats, Integers]:
+        """The distinct loads, and which of them each record has."""
+        return np.unique(self.load, axis=0, return_inverse=True)
+
+    def predictor(self, beta: Floats, effect: Floats) -> Floats:
+        """(rows, draws), from (draws, coefficients) and (draws, levels)."""
+        return self.known[:, None] + self.fixed @ beta.T + self.random @ effect.T
+
+    def covariance(self, hyper: Floats) -> Floats:
+        """(kinds, traits, traits, draws) at hyperparameters (draws, count)."""
+        variances, pairs = len(self.design.components), correlated_pairs(self.design)
+        covariances = hyper[:, variances : variances + len(pairs)] * np.sqrt(hyper[:, pairs].prod(axis=2))
+        moments = np.column_stack([hyper[:, :variances], covariances, np.ones(len(hyper))])
+        return np.tensordot(self.kinds[0], moments.T, 1)
+
+
+def reduce_design(design: Design) -> Reduction:
+    """The reduction, among the candidate rotations, that leaves the fewest effects to sample."""
+    levels = [needed_and_childless(term) for term in design.terms]
+    sizes = [term.covariance.size for term in design.terms]
+    options = [
+        (
+            rotation,
+            [childless & _confined(term, rotation) for term, (_, childless) in zip(design.terms, levels, strict=True)],
+        )
+        for rotation in candidate_rotations(design)
+    ]
+    rotation, integrated = max(options, key=lambda option: np.dot(sizes, [flags.sum() for flags in option[1]]))
+    load, splits = residual_load(rotation), []
+    for term, (needed, _), flags in zip(design.terms, levels, integrated, strict=True):
+        splits.append(split_levels(term, needed & ~flags))
+        if flags.any():
+            _add_load(load, term, splits[-1], rotation)
+    return Reduction(design, rotation, tuple(splits), load, any(flags.any() for flags in integrated))
+
+
+def _confined(term: Term, rotation: Rotation) -> Flags:
+    """The levels that reach one rotated record alone, and one that can take them into its variance."""
+    design = rotation.design
+    # A zero sum would tie the integrated levels to each other.
+    if term.zero_sum or not (design.is_gaussian or isinstance(design.family, BinomialProbit)):
+        return np.zeros(term.structure.size, dtype=bool)
+    reach = sum(abs(part) for matrix in incidence(term) for part in rotation.by_trait(rotation.apply_sparse(matrix)))
+    trials = np.ones(rotation.records) if design.is_gaussian else design.size
+    return trials @ (reach != 0) == 1
+
+
+def _add_load(load: Floats, term: Term, split: Split, rotation: Rotation) -> None:
+    assert isinstance(split.rest, Remainder)
+    parts = [
+        (component, trait, part)
+        for component, matrix in enumerate(incidence(term))
+        for trait, part in enumerate(rotation.by_trait(rotation.apply_sparse(matrix)))
+    ]
+    for (i, first, left), (j, second, right) in product(parts, repeat=2):
+        load[:, first, second, moment_position(term.covariance, i, j)] += (left * right) @ split.rest.variance
