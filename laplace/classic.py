@@ -24,6 +24,10 @@ class Classic(SiteApproximation):
         # The curvature, and so the determinant, moves with the mode.
         pull = 0.5 * variance * np.where(-curvature > SMALLEST_PRECISION, third, 0)
         adjoint = conditional.covariance_times(system.transposed @ pull)
+        # The mode follows the true curvature, of which the sites leave out any convex part.
+        for _ in range(12 if curvature.max() > 1e-6 else 0):
+            left_out = np.maximum(curvature, 0) * (system.matrix @ adjoint)
+            adjoint = conditional.covariance_times(system.transposed @ (pull + left_out))
 
         def by_record(parameter: float) -> Floats:
             moved, slope, curve, _ = self._derivatives(conditional.eta, parameter)

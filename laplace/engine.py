@@ -41,15 +41,14 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         times.append(time.perf_counter())
         sample, rng = exploration.sample, np.random.default_rng(seed)
         hyper = coordinates.hyper(sample.points)
-        nodes = choose_nodes(exploration, hyper, len(design.components))
+        nodes = choose_nodes(integrator, coordinates, exploration, hyper)
         drawn = rng.permutation(_resample(sample.weights, hyper, rng.random()))
         node_of = nodes.assign(nodes.sample_places[drawn], rng)
         latent = integrate_latent(integrator, whole, nodes, hyper[_resample(sample.weights, hyper, 0.5)], node_of, rng)
     offset = nodes.sample_places[drawn] - nodes.places[node_of]
     beta = latent.beta_means[node_of] + offset @ (nodes.regression @ latent.beta_means) + latent.beta_noise
     rate = _rates(design, nodes, latent)
-    sites = np.array([each.sites for each in nodes.evidence])
-    recipe = Recipe(np.array([each.hyper for each in nodes.evidence]), sites, nodes.regression, node_of, offset)
+    recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, node_of, offset)
     marginals = effect_marginals(whole, nodes, latent) if effects else ()
     times.append(time.perf_counter())
     phases = dict(zip(("analysis", "hyperparameters", "effects"), np.diff(times).tolist(), strict=True))

@@ -40,6 +40,9 @@ class Integrator(Protocol):
     def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
         """`slack` is an error in the value that the caller can bear. Raises `NotPositiveDefinite` on failure."""
 
+    def sites_at(self, hyper: Floats) -> Floats:
+        """Sites that are good enough for the latent distribution, at a point within the explored region."""
+
     def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
         """The latent distribution at an evaluated point, perhaps on a system with more unrecorded animals."""
 

@@ -17,6 +17,9 @@ class Exact:
         self._counts = np.bincount(self._residuals.pattern)
         self._adjusted = self.design.response - self.design.fixed.offset
 
+    def sites_at(self, hyper: Floats) -> Floats:
+        return np.empty((2, 0))
+
     def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
         return self._condition(model, hyper, self._residuals.tables(hyper)[0])
 
@@ -41,7 +44,7 @@ class Exact:
         for block in self.design.residuals:
             add_matrix_gradient(gradient, block, derivative[self._traits(block)])
         curvature = self._information(conditional, precision, scaled) if information else None
-        return Evidence(hyper, float(value), gradient, curvature, np.empty((2, 0)))
+        return Evidence(hyper, float(value), gradient, curvature, self.sites_at(hyper))
 
     def _traits(self, block: Covariance) -> tuple[Floats, ...]:
         traits = [self.design.components[position].trait for position in block.variances]

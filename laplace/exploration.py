@@ -112,9 +112,11 @@ class _Explorer:
 
     def _choose(self, sample: Sample, places: Floats, count: int) -> Floats:
         """Greedily, the sampled points where an error is most likely and would matter most."""
-        candidates, relevance = self.surrogate.whiten(places), self._relevance(sample.heights, sample)
+        candidates = self.surrogate.whiten(places)
         known = self.surrogate.whiten(self.place(np.array([*(point.free for point in self.points), *self.failed])))
         squares = (candidates**2).sum(axis=1)
+        # A cliff in the interpolant must be seen to be believed: assume no steeper fall than a normal's.
+        relevance = self._relevance(np.maximum(sample.heights, sample.heights.max() - 1 - squares / 1.5), sample)
         nearest = (squares[:, None] - 2 * candidates @ known.T + (known**2).sum(axis=1)).min(axis=1)
         chosen = []
         for _ in range(count):

@@ -11,7 +11,7 @@ from ..model.arrays import Floats
 
 KNOTS = np.array([-2.2, -1.4, -0.7, 0.0, 0.7, 1.4, 2.2])
 """The normal scores at which a proposal matches each coordinate's quantiles."""
-DEGREES_OF_FREEDOM = 7
+DEGREES_OF_FREEDOM = 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,14 +37,14 @@ def integrate_latent(
     beta_variances = np.empty((count, len(system.to_reported)))
     beta_noise = rng.standard_normal((len(hyper), len(system.to_reported)))
     totals = _Totals(model.design)
-    for j, (evidence, weight) in enumerate(zip(nodes.evidence, nodes.weights, strict=True)):
+    for j, weight in enumerate(nodes.weights):
         announce("Finding the breeding values", j / count)
-        conditional = integrator.condition(model, evidence.hyper, evidence.sites)
+        conditional = integrator.condition(model, nodes.hyper[j], nodes.sites[j])
         means[j], variances[j] = conditional.mean, conditional.variance
         root = system.to_reported @ np.linalg.cholesky(conditional.beta_covariance)
         beta_variances[j] = (root**2).sum(axis=1)
         beta_noise[node_of == j] = beta_noise[node_of == j] @ root.T
-        moments = integrator.record_moments(conditional, evidence.sites)
+        moments = integrator.record_moments(conditional, nodes.sites[j])
         totals.add(weight, conditional.eta, moments)
         if moments.inverse_link is not None:
             rates[j] = _mean_rate(model.design, conditional, moments.inverse_link)

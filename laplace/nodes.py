@@ -7,15 +7,21 @@ from scipy import optimize
 
 from ..model.arrays import Floats, Integers
 from .conditional import upper_triangle
-from .evidence import Evidence
+from .coordinates import Coordinates
+from .evidence import Integrator
 from .exploration import Exploration
+
+SPARE_POINTS = 500
+MOST_ADDED = 40
+MISFIT_PER_MOMENT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
     """Places are smooth coordinates, whitened by the posterior."""
 
-    evidence: list[Evidence]
+    hyper: Floats
+    sites: Floats
     weights: Floats
     places: Floats
     sample_places: Floats
@@ -38,32 +44,61 @@ class Nodes:
         return (below[:, :-1] < rng.random((len(places), 1)) * below[:, -1:]).sum(axis=1)
 
 
-def choose_nodes(exploration: Exploration, hyper: Floats, variances: int) -> Nodes:
-    """Non-negative least squares on the moments, which leaves most points with no weight.
-
-    `hyper` holds the hyperparameters of the exploration's sample, of which the first are `variances`.
-    """
-    weights, places = exploration.sample.weights, exploration.sample_places
+def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: Exploration, hyper: Floats) -> Nodes:
+    """Evaluated points where they serve, and sampled ones besides. `hyper` belongs to the exploration's sample."""
+    sample, places = exploration.sample, exploration.sample_places
     evidence = [point.evidence for point in exploration.points]
     if not places.shape[1]:
-        return Nodes(evidence, np.ones(1), places[:1], places)
-    centre = weights @ places
-    covariance = ((places - centre).T * weights) @ (places - centre)
+        return Nodes(hyper[:1], evidence[0].sites[None], np.ones(1), places[:1], places)
+    centre = sample.weights @ places
+    covariance = ((places - centre).T * sample.weights) @ (places - centre)
     whiten = np.linalg.inv(np.linalg.cholesky(covariance + 1e-14 * np.eye(len(centre)))).T
-    places, known = (places - centre) @ whiten, (exploration.point_places - centre) @ whiten
-    upper = upper_triangle(len(centre))
-    rows = [np.ones((1, len(known))) * 100, 10 * known.T, (known[:, upper[0]] * known[:, upper[1]]).T]
-    goals = [[100.0], np.zeros(len(centre)), np.eye(len(centre))[upper]]
-    # An effect is nearly a function of its SD, so the moments of any SD that the data leave vague must hold too.
-    sd, known_sd = np.sqrt(hyper[:, :variances]), np.sqrt([each.hyper[:variances] for each in evidence])
-    for values, at_points in zip(sd.T, known_sd.T, strict=True):
+    places = (places - centre) @ whiten
+    spare = np.flatnonzero(sample.weights * sample.effective > 0.03)[:SPARE_POINTS]
+    pool = np.vstack([(exploration.point_places - centre) @ whiten, places[spare]])
+    pool_hyper = np.vstack(
+        [*(each.hyper for each in evidence), coordinates.hyper(coordinates.clip(sample.points[spare]))]
+    )
+    variances = slice(len(coordinates.design.components))
+    rows, goals = _moments(pool, np.sqrt(pool_hyper[:, variances]), np.sqrt(hyper[:, variances]), sample.weights)
+    # A point far out would meet the moments with a tiny weight, but say little about the bulk.
+    top = max(point.height for point in exploration.points) - 8 - len(centre)
+    usable = [k for k, point in enumerate(exploration.points) if point.height > top and point.evidence.converged]
+    chosen, weights = _match(rows, goals, usable or [0], len(evidence))
+    sites = [evidence[k].sites if k < len(evidence) else integrator.sites_at(pool_hyper[k]) for k in chosen]
+    return Nodes(pool_hyper[chosen], np.array(sites), weights, pool[chosen], places)
+
+
+def _moments(places: Floats, pool_sd: Floats, sample_sd: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The functions to integrate exactly, at each point of the pool, and their posterior means. Scale is priority."""
+    dimension = places.shape[1]
+    upper = upper_triangle(dimension)
+    rows = [np.full((1, len(places)), 100.0), 5 * places.T, (places[:, upper[0]] * places[:, upper[1]]).T]
+    goals = [[100.0], np.zeros(dimension), np.eye(dimension)[upper]]
+    # An effect scales with its SD, so the moments of any SD that the data leave vague must hold too.
+    for values, at_points in zip(sample_sd.T, pool_sd.T, strict=True):
+        values = np.minimum(values, at_points.max())
         mean = weights @ values
-        values = np.minimum(values, at_points.max()) / mean - 1
+        values = moment = values / mean - 1
         spread = np.sqrt(weights @ values**2)
-        for power in range(1, 5) if spread > 0.04 else ():
-            size = np.sqrt(weights @ (moment := values**power) ** 2) * 2.0 ** (power - 2)
-            rows.append((at_points[None] / mean - 1) ** power / size)
-            goals.append([weights @ moment / size])
-    solution = optimize.nnls(np.vstack(rows), np.concatenate(goals), maxiter=50 * len(known))[0]
-    kept = np.flatnonzero(solution > 1e-4)
-    return Nodes([evidence[k] for k in kept], solution[kept] / solution[kept].sum(), known[kept], places)
+        for power in range(1, 5) if spread > 0.1 else ():
+            scale = min(4 * spread, 2) / np.sqrt(weights @ moment**2)
+            rows.append(scale * (at_points[None] / mean - 1) ** power)
+            goals.append([scale * weights @ moment])
+            moment = moment * values
+    return np.vstack(rows), np.concatenate(goals)
+
+
+def _match(rows: Floats, goals: Floats, chosen: list[int], first_spare: int) -> tuple[Integers, Floats]:
+    """Non-negative least squares, adding the spare point that helps most until the moments hold."""
+    spare = rows[1:, first_spare:]
+    lengths = np.linalg.norm(spare - goals[1:, None], axis=0)
+    for _ in range(MOST_ADDED):
+        used = np.array(chosen)
+        weights, misfit = optimize.nnls(rows[:, used], goals, maxiter=50 * len(rows))
+        if misfit < MISFIT_PER_MOMENT * np.sqrt(len(rows)):
+            break
+        left = (goals - rows[:, used] @ weights)[1:]
+        chosen = [*chosen, first_spare + int(np.argmax((left @ spare - left @ goals[1:]) / lengths))]
+    kept = weights > 1e-5
+    return used[kept], weights[kept] / weights[kept].sum()

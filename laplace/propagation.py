@@ -11,13 +11,13 @@ from .conditional import Conditional, LatentPrior
 from .evidence import Evidence
 from .sites import SiteApproximation, marginal_and_cavity
 
-TOLERANCE = 2e-3
+TOLERANCE = 4e-3
 MOST_SWEEPS = 150
 
 
 @dataclass(frozen=True, eq=False)
 class _Sweep:
-    """The state at some sites. `mismatch` is about twice the KL divergence that the full update would cover."""
+    """The state at some sites. `mismatch` is about the squared error of the gradient, per posterior SD."""
 
     sites: Floats
     conditional: Conditional
@@ -63,7 +63,10 @@ class Propagation(SiteApproximation):
         log_mass, mean, variance = self._tilted(cavity, marginal, self._parameter(conditional.prior.hyper))
         precision, pull = 1 / variance - 1 / marginal[1], (mean - marginal[0]) / variance
         force = self.model.system.transposed @ pull
-        mismatch = force @ conditional.covariance_times(force) + 0.5 * np.sum((precision * marginal[1]) ** 2)
+        # The gradient is first order in the sites' errors, and weak records leave little to measure it against.
+        strength = max(np.mean(np.abs(sites[0]) * marginal[1]), 0.02)
+        mismatch = force @ conditional.covariance_times(force) / strength
+        mismatch += 0.5 * np.sum((precision * marginal[1] / strength) ** 2)
         if not np.isfinite(mismatch):
             raise NotPositiveDefinite
         update = np.array([precision, pull + precision * marginal[0]])

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..model.arrays import Floats
+from ..model.cholesky import NotPositiveDefinite
+from ..model.errors import EngineError
 from .conditional import Conditional, LatentModel, LatentPrior
 from .evidence import Evidence, RecordMoments
 from .quadrature import kernel_derivatives, kernel_moments, tilted_moments
@@ -26,6 +28,15 @@ class SiteApproximation:
         self._data = np.array(self.design.response, dtype=float), np.array(self.design.size, dtype=float)
         self._kernel, self._mixture = family.compiled, np.array(family.probit_mixture).reshape(-1, 2)
         self._history: list[Evidence] = []
+
+    def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
+        raise NotImplementedError
+
+    def sites_at(self, hyper: Floats) -> Floats:
+        try:
+            return self.evaluate(hyper, slack=0.3).sites
+        except NotPositiveDefinite as error:
+            raise EngineError("The latent approximation failed at plausible variances. Use the stan engine.") from error
 
     def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
         return self._condition(LatentPrior(model, hyper), sites)
