@@ -56,7 +56,7 @@ def _has_relatives(term: Term, level: Integers) -> bool:
         lines = np.bincount(np.concatenate([sire, dam[dam != sire]]) + 1, minlength=structure.size + 1)[1:]
         return bool((lines + recorded > 1).any())
     if isinstance(structure, DenseMatrix):
-        return np.count_nonzero(structure.matrix[np.ix_(recorded, recorded)]) > recorded.sum()
+        return bool(np.count_nonzero(structure.matrix[np.ix_(recorded, recorded)]) > recorded.sum())
     return structure.precision.count_nonzero() > structure.size
 
 
@@ -65,6 +65,8 @@ def data_notes(design: Design, encoder: Encoder, records: Records) -> Iterator[s
     yield from _odd_levels(design, encoder, records)
     yield from _repeated_records(design, records)
     yield from _fixed_totals(design)
+    if design.is_gaussian and len(design.traits) == 1 and np.isin(design.response, (0, 1)).all():
+        yield f'{design.traits[0]} is 0 or 1, but fitted as Gaussian. For its latent scale, set family = "binomial".'
 
 
 def _labels_as_slopes(encoder: Encoder, records: Records) -> Iterator[str]:
@@ -125,8 +127,8 @@ def _fixed_totals(design: Design) -> Iterator[str]:
         if total.arguments[0] == np.std(response, ddof=1) and (share := _explained(matrix, response)) > MUCH_EXPLAINED:
             labels = first_few([design.components[position].label for position in prior.positions])
             yield (
-                f"The total of {labels} is fixed at the sample variance of {design.traits[trait]}, but the fixed effects "
-                f"explain {share:.0%} of that, so the variances are too large. Leave out `total`."
+                f"The total of {labels} is fixed at the sample variance of {design.traits[trait]}, but the fixed "
+                f"effects explain {share:.0%} of that, so the variances are too large. Leave out `total`."
             )
 
 

@@ -7,12 +7,15 @@ import pandas as pd
 
 from .arrays import Flags, Floats, Integers, Labels
 from .errors import InputError
-from .ids import MISSING, distinct, id_text, is_among, locate
+from .ids import MISSING, as_labels, clean_text, coded_text, distinct, is_among, locate
 from .tables import Table
 
 type Values = Floats | pd.Categorical
 
-NEARLY_A_NUMBER = re.compile(r"[-+−$€£<>~'(]{0,2}\s*[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?\s*[%)€]?(\s\w{1,3}|[kmc]?[gm])?")
+NEARLY_A_NUMBER = re.compile(
+    r"[-+−$€£<>~'(]{0,2}\s*[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?\s*[%)€]?(\s\w{1,3}|[kmc]?[gm])?"
+    r"|\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T]\d\d:.*)?"  # a date is as likely to be meant as a number as a factor
+)
 GROUPED_DIGITS = r"-?[1-9]\d{0,2}[.,]\d{3}"
 MISSING_NUMBERS = (-99, -999, -9999, -99999)
 
@@ -40,15 +43,15 @@ def read_numbers(table: Table, column: str, remedy: str = "") -> Floats:
 
 def read_factor(table: Table, column: str) -> pd.Categorical:
     """Levels in the order of a categorical column, else by value if all are numbers, else alphabetical."""
-    text, series = id_text(table, column), table.frame[column]
+    (codes, text), series = coded_text(table, column), table.frame[column]
     levels = distinct(text[~is_among(text, MISSING)])
     numbers = pd.to_numeric(levels, errors="coerce")
     if isinstance(series.dtype, pd.CategoricalDtype):
-        rank = pd.Series(series.cat.codes.to_numpy()).groupby(text).first()[levels].to_numpy()
+        rank = pd.Series(series.cat.codes.to_numpy()).groupby(text[codes]).first()[levels].to_numpy()
     else:
         rank = levels if np.isnan(numbers).any() else numbers
     levels = levels[np.argsort(rank, kind="stable")]
-    return pd.Categorical.from_codes(locate(levels, text), levels)
+    return pd.Categorical.from_codes(locate(levels, text)[codes], levels)
 
 
 def read_values(table: Table, column: str) -> Values:
@@ -74,9 +77,11 @@ def parse_numbers(table: Table, column: str) -> tuple[Floats, Flags]:
     if pd.api.types.is_numeric_dtype(series):
         return series.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(series), dtype=bool)
     codes, text = _distinct_cells(series)
-    if table.decimal_comma or (np.strings.find(text.astype("T"), ",") >= 0).any():
+    joined = "".join(text)
+    if table.decimal_comma or "," in joined:
         text = _with_decimal_points(table, column, codes, text)
-    text = np.strings.replace(text.astype("T"), "−", "-").astype(object)
+    if "−" in joined:
+        text = as_labels([cell.replace("−", "-") for cell in text])
     numbers = np.full(len(text) + 1, np.nan)
     valid = ~pd.isna(pd.to_numeric(text, errors="coerce"))
     numbers[:-1][valid] = text[valid].astype(float)  # exact to the last digit, which to_numeric is not
@@ -85,7 +90,7 @@ def parse_numbers(table: Table, column: str) -> tuple[Floats, Flags]:
 
 def _distinct_cells(series: pd.Series) -> tuple[Integers, Labels]:
     codes, values = pd.factorize(series)
-    text = np.strings.strip(np.asarray(values, dtype=object).astype("T")).astype(object)
+    text = clean_text(np.asarray(values, dtype=object))
     return codes, np.where(is_among(text, MISSING), "", text)
 
 
@@ -118,4 +123,8 @@ def natural_column(table: Table, column: str) -> pd.Series:
         numbers = pd.to_numeric(text, errors="coerce")
     if (pd.isna(numbers) == (text == "")).all():
         return pd.Series(numbers[codes], index=series.index)
-    return pd.Series(np.where(text == "", None, text)[codes], index=series.index, dtype="str")
+    return text_column(text[codes], series.index)
+
+
+def text_column(text: Labels, index: pd.Index) -> pd.Series:
+    return pd.Series(text, index=index, dtype="str").mask(text == "")

@@ -1,6 +1,7 @@
 """Ids and levels are text, whatever type they arrive in. The empty text stands for a missing one."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 import numpy as np
@@ -18,13 +19,21 @@ COLUMN_NAMES = {
     "sire": ("sire", "father", "sireid", "fatherid", "dad", "pat"),
     "dam": ("dam", "mother", "damid", "motherid", "mum", "mom", "mat"),
 }
-# As pandas and R write whole numbers that they hold as floats: 7.0 and 1e+05.
-WRITTEN_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0+|[1-9](\.\d)?e\+(0\d|1[0-4])")
-ROUNDED = re.compile(r"[1-9]([.,]\d+)?[eE]\+\d\d")
+# Whole numbers as pandas, R and spreadsheets write floats: 7.0, 1e+05, 1.001E+03.
+FLOAT = re.compile(r"-?(?:0|[1-9]\d*)\.0+|[1-9](?:[.,](?P<decimals>\d+))?(?P<mark>[eE])\+(?P<power>\d\d)")
+INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
+SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+THOUSANDS = re.compile(r"(?<=\d)[,. '](?=\d{3}\b)")
 
 
 def id_text(table: Table, column: str) -> Labels:
     """A column as text, with `7`, `7.0` and ` 7` alike. Missing-value codes are left as they are."""
+    codes, text = coded_text(table, column)
+    return text[codes]
+
+
+def coded_text(table: Table, column: str) -> tuple[Integers, Labels]:
+    """`id_text` as positions in a shorter array."""
     codes, values = pd.factorize(table.frame[column])
     values = np.asarray(values)
     if values.dtype.kind in "iu":
@@ -33,25 +42,35 @@ def id_text(table: Table, column: str) -> Labels:
         damaged = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)
         text = as_labels(list(map(str, np.where(damaged, 0, values).astype(np.int64).tolist())))
     else:
-        text, damaged = _tidy(values)
+        text, damaged = _undo_floats(clean_text(values))
     if damaged.any():
-        rows = np.append(damaged, False)[codes]
         raise InputError(
-            f"{table.where(rows, values[codes])}: ids in {column!r} were stored as rounded numbers and have lost digits. "
-            "Read and save the column as text."
+            f"{table.where(np.append(damaged, False)[codes], values[codes])}: ids in {column!r} have lost digits by "
+            "being stored as numbers, or are spreadsheet errors. Restore them, and read and save the column as text."
         )
-    return np.append(text, "")[codes]
+    return codes, np.append(text, "")
 
 
-def _tidy(values: Labels) -> tuple[Labels, Flags]:
-    stripped = np.strings.strip(values.astype(object).astype("T"))
-    text, damaged = stripped.astype(object), np.zeros(len(values), dtype=bool)
-    for i in np.flatnonzero(np.strings.endswith(stripped, ".0") | (np.strings.find(stripped, "+") > 0)):
-        if WRITTEN_AS_FLOAT.fullmatch(text[i]):
-            damaged[i] = abs(float(text[i])) >= 2**53
-            text[i] = str(int(float(text[i]))) if not damaged[i] else ""
-        else:
-            damaged[i] = bool(ROUNDED.fullmatch(text[i]))
+def clean_text(values: Labels) -> Labels:
+    """Text without the differences that cannot be seen: outer spaces, kinds of space, and how accents are stored."""
+    text = list(map(str, values.tolist()))
+    if not "".join(text).isascii():
+        text = [unicodedata.normalize("NFC", cell).translate(INVISIBLE) for cell in text]
+    return as_labels(list(map(str.strip, text)))
+
+
+def _undo_floats(text: Labels) -> tuple[Labels, Flags]:
+    """The text with whole numbers written plainly, and which entries are beyond repair."""
+    damaged, joined = np.zeros(len(text), dtype=bool), "".join(text)
+    if not any(sign in joined for sign in (".0", "+", "#")):
+        return text, damaged
+    for i, cell in enumerate(text):
+        damaged[i] = cell in SPREADSHEET_ERRORS
+        if (match := FLOAT.fullmatch(cell)) and (number := float(cell.replace(",", "."))).is_integer():
+            decimals = len(match["decimals"] or "")
+            # R shortens only numbers that end in zeros. A spreadsheet rounds whatever does not fit.
+            is_rounded = decimals < int(match["power"] or 0) and (match["mark"] == "E" or decimals > 3)
+            text[i], damaged[i] = str(int(number)), is_rounded or abs(number) >= 2**53
     return text, damaged
 
 
@@ -85,10 +104,11 @@ def distinct(labels: Labels) -> Labels:
 
 
 def lookalikes(strangers: Labels, known: Labels) -> dict[str, str]:
-    """For each stranger that has one, the known id that differs from it only in case or leading zeros."""
+    """For each stranger that has one, the known id that differs from it only in case or in how digits are written."""
 
     def loosen(labels: Labels) -> Labels:
-        return np.strings.lstrip(as_labels(list(map(str.casefold, labels))).astype("T"), "0").astype(object)
+        plain = (label if label.isascii() else unicodedata.normalize("NFKC", label) for label in labels)
+        return as_labels([(x if x.isalnum() else THOUSANDS.sub("", x)).casefold().lstrip("0") for x in plain])
 
     loose, wanted = loosen(known), loosen(strangers)
     near = is_among(loose, wanted)

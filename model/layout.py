@@ -41,7 +41,8 @@ def find_header(rows: Sequence[list[str]], expected: Collection[str], separator:
     def score(line: int) -> tuple[int, bool, bool]:
         below = sorted(count for count in filled[line + 1 :] if count) or [filled[line]]
         names = len(wanted & {simplify(cell) for cell in rows[line]}) if wanted else 0
-        is_wide = min(filled[line], below[-1]) > 1 and filled[line] >= below[len(below) // 2] - 1
+        usual = below[len(below) // 2]
+        is_wide = min(filled[line], usual) > 1 and filled[line] >= usual - 1
         return names, is_wide, filled[line] > 0
 
     line = max(range(len(rows)), key=score)

@@ -20,7 +20,7 @@ PRIVATE = " "
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """`child` and `slot` give, for each private level, its animal's position (or −1), and 0 for a sire or 1 for a dam."""
+    """For each private level, `child` is its offspring's position (or −1) and `slot` is 0 for a sire, 1 for a dam."""
 
     structure: Structure
     private: int
@@ -68,27 +68,28 @@ def make_levels(base: Structure | None, labels: Sequence[Labels], linked: Labels
         animals = pd.unique(linked)
         for side, role in enumerate(("sire", "dam")):
             position = locate(_parent_label(role, animals), private)
-            child[position >= 0] = locate(base.labels, animals[position[position >= 0]])
+            own = locate(base.labels, animals[position[position >= 0]])
+            child[position >= 0] = np.where((base.sire, base.dam)[side][own] == UNKNOWN, own, -1)
             slot[position >= 0] = side
     return Levels(with_founders(base, np.concatenate([private, named]), child, slot), len(private), child, slot)
 
 
 def with_founders(base: Structure, labels: Labels, child: Integers, slot: Integers) -> Structure:
     """Unrelated levels, placed first. In a pedigree, the first of them are the unknown parents of `child`."""
-    count, joined = len(labels), np.concatenate([labels, base.labels]) if len(labels) else base.labels
-    if not count:
+    if not len(labels):
         return base
+    count, joined = len(labels), np.concatenate([labels, base.labels])
     if isinstance(base, DenseMatrix):
         return DenseMatrix(joined, linalg.block_diag(np.eye(count), base.matrix))
     if not isinstance(base, Pedigree):
         return SparseInverse(joined, sparse.block_diag([sparse.eye_array(count), base.precision], format="csc"))
     parents = np.array([base.sire, base.dam])
     parents = np.where(parents == UNKNOWN, UNKNOWN, parents + count)
-    mothers = np.flatnonzero(child >= 0)
-    parents[slot[mothers], child[mothers]] = mothers
+    linked = np.flatnonzero(child >= 0)
+    parents[slot[linked], child[linked]] = linked
     pedigree = Pedigree(joined, *np.hstack([np.full((2, count), UNKNOWN), parents]))
     # A new, unrelated parent changes nobody's inbreeding, and takes over a quarter of its offspring's variance.
-    mendelian = base.mendelian - np.bincount(child[mothers], minlength=base.size) / 4
+    mendelian = base.mendelian - np.bincount(child[linked], minlength=base.size) / 4
     return with_inbreeding(pedigree, np.append(np.zeros(count), base.inbreeding), np.append(np.ones(count), mendelian))
 
 

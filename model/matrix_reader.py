@@ -53,8 +53,8 @@ def read_inverse(source: Source) -> MatrixFile:
     _, kept, entry = np.unique(pairs[0] * len(labels) + pairs[1], return_index=True, return_inverse=True)
     if (differs := ~np.isclose(values, values[kept][entry], rtol=ASYMMETRY)).any():
         raise InputError(
-            f"{table.where(entry == entry[differs][0], values)}: the matrix is not symmetric, or a pair is listed twice "
-            "with different values. Give each pair one value, in one triangle or in both."
+            f"{table.where(entry == entry[differs][0], values)}: the matrix is not symmetric, or a pair is listed "
+            "twice with different values. Give each pair one value, in one triangle or in both."
         )
     means = np.bincount(entry, values) / np.bincount(entry)
     upper = sparse.csc_array((means, tuple(pairs[:, kept])), shape=(len(labels), len(labels)))
@@ -149,15 +149,14 @@ def _make_definite(table: Table, matrix: Floats) -> tuple[Floats, tuple[str, ...
     rounding = min(np.sqrt(len(matrix)) * 10.0**-decimals, 0.1 * scale) + floor
     if not _is_definite(matrix, rounding):
         raise InputError(
-            f"{table.name} is indefinite: it has an eigenvalue below {-rounding:.2g}, which rounding cannot explain, so "
-            "it is not a covariance matrix. Compute all its entries from the same markers or pedigree."
+            f"{table.name} is indefinite: it has an eigenvalue below {-rounding:.2g}, which rounding cannot explain, "
+            "so it is not a covariance matrix. Compute all its entries from the same markers or pedigree."
         )
     announce(f"Lifting the zero eigenvalues of {table.name}")
     values, vectors = linalg.eigh(matrix, subset_by_value=(-np.inf, floor))
     root = vectors * np.sqrt(np.maximum(floor - values, 0))
-    return matrix + root @ root.T, (
-        f"{table.name} is singular: {len(values):,} eigenvalues were raised to {floor:.2g}.",
-    )
+    note = f"{table.name} is singular: {len(values):,} eigenvalues were raised to {floor:.2g}."
+    return matrix + root @ root.T, (note,)
 
 
 def _is_definite(matrix: Floats, shift: float) -> bool:

@@ -82,7 +82,7 @@ class Model:
         return model
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write model.json and model.npz, which hold the whole model with its data."""
+        """Write model.npz, which holds the whole model with its data."""
         header = {"settings": self.settings, "fingerprint": self.fingerprint, "input_hashes": self.input_hashes}
         save_model(Path(folder).expanduser(), header, self._sources)
 
@@ -91,8 +91,7 @@ class Model:
         check_keys(changes)
         settings, tables = _separate(self.settings | changes)
         file = self._sources.relatives
-        is_reread = isinstance(file, PedigreeFile) and not changes.keys() & RELATIVES_KEYS
-        if is_reread and changes.keys() & PEDIGREE_KEYS and isinstance(file, PedigreeFile):
+        if isinstance(file, PedigreeFile) and changes.keys() & PEDIGREE_KEYS and not changes.keys() & RELATIVES_KEYS:
             tables["pedigree"] = file.table
         if same_rows and "data" in changes:
             raise InputError("`same_rows` keeps to rows of the present data, so it cannot go with new `data`.")
@@ -216,7 +215,8 @@ class Model:
 
     def _remaining_shares(self, smaller: Design) -> dict[str, str]:
         """Dirichlet priors with one number for each variance, cut down to the variances of a smaller model."""
-        design, shares = self.design, {}
+        design = self.design
+        shares: dict[str, str] = {}
         for prior in design.priors:
             if isinstance(prior, Partition):
                 components = [design.components[position] for position in prior.positions]

@@ -1,9 +1,10 @@
-"""A model's sources in a folder: a JSON header and plain arrays, with no pickle and no need of the original files."""
+"""A model's sources in one file: a JSON header and plain arrays, with no pickle and no need of the original files."""
 
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 from zipfile import BadZipFile
 
 import numpy as np
@@ -21,7 +22,7 @@ from .structures import DenseMatrix, SparseInverse
 from .tables import Table
 
 FORMAT_VERSION = 1
-HEADER, ARRAYS = "model.json", "model.npz"
+FILE = "model.npz"
 KINDS: dict[str, Any] = {
     kind.__name__: kind for kind in (Sources, Table, PedigreeFile, MatrixFile, DenseMatrix, SparseInverse)
 }
@@ -30,20 +31,29 @@ KINDS: dict[str, Any] = {
 def save_model(folder: Path, header: dict[str, Any], sources: Sources) -> None:
     packer = _Packer()
     packed = {"format_version": FORMAT_VERSION, **header, "sources": packer.pack(sources)}
-    folder.mkdir(parents=True, exist_ok=True)
-    np.savez(folder / ARRAYS, *packer.arrays, allow_pickle=False)
-    (folder / HEADER).write_text(json.dumps(packed, indent=1), encoding="utf-8")
+    partial = folder / f".{FILE}.{uuid4().hex}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            np.savez(file, *packer.arrays, header=_as_bytes(packed), allow_pickle=False)
+        partial.replace(folder / FILE)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def load_model(folder: Path) -> tuple[dict[str, Any], Sources]:
     try:
-        header = json.loads((folder / HEADER).read_text(encoding="utf-8"))
-        if header["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"it has format {header['format_version']}, and this version reads {FORMAT_VERSION}")
-        with np.load(folder / ARRAYS, allow_pickle=False) as arrays:
+        with (folder / FILE).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            header = json.loads(arrays["header"].tobytes())
+            if header["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"it has format {header['format_version']}, and this version reads {FORMAT_VERSION}")
             return header, _unpack(header["sources"], arrays)
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise InputError(f"{folder} does not hold a saved model that can be read: {error}.") from error
+
+
+def _as_bytes(plain: Any) -> Any:
+    return np.frombuffer(json.dumps(plain).encode(), dtype=np.uint8)
 
 
 @dataclass
@@ -62,7 +72,7 @@ class _Packer:
     def _take_apart(self, value: Any) -> tuple[str, Any]:
         match value:
             case np.ndarray() if value.dtype == object:
-                return "labels", [np.frombuffer(json.dumps(value.tolist()).encode(), dtype=np.uint8)]
+                return "labels", [_as_bytes(value.tolist())]
             case np.ndarray():
                 return "array", value
             case sparse.csc_array():

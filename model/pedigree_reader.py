@@ -9,13 +9,24 @@ import pandas as pd
 
 from .arrays import Flags, Integers, Labels
 from .errors import InputError, first_few
-from .ids import COLUMN_NAMES, MISSING, UNKNOWN_CODES, id_text, is_among, locate, lookalikes, natural_order, quote
+from .ids import (
+    COLUMN_NAMES,
+    MISSING,
+    UNKNOWN_CODES,
+    coded_text,
+    id_text,
+    is_among,
+    locate,
+    lookalikes,
+    natural_order,
+    quote,
+)
 from .pedigree import UNKNOWN, Pedigree
 from .pedigree_order import find_cycle, generations
 from .settings import Settings
 from .tables import Source, Table, read_table, unique_columns
 
-LIKE_A_CODE = re.compile(r"-\d+|0+|[-?]+|n\.?a\.?|unk|unknown|missing|none|null|nil|#\w+[!?]", re.IGNORECASE)
+LIKE_A_CODE = re.compile(r"-\d+|0+|[-?]+|n\.?a\.?|unk|unknown|missing|none|null|nil", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +53,10 @@ def read_pedigree(source: Source | Table, settings: Settings) -> PedigreeFile:
     columns = tuple(_find_column(table, role, stated.get(role)) for role in COLUMN_NAMES)
     if len(set(columns)) < 3:
         raise InputError(f"`pedigree_columns` must name three different columns, not {columns}.")
-    ids, *written = (id_text(table, column) for column in columns)
+    ids, written = id_text(table, columns[0]), [coded_text(table, column) for column in columns[1:]]
     notes: list[str] = []
-    codes = _unknown_codes(table, ids, np.concatenate(written), settings)
-    parents = np.column_stack([np.where(is_among(parent, codes), "", parent) for parent in written])
+    codes = _unknown_codes(table, ids, np.concatenate([text for _, text in written]), settings)
+    parents = np.column_stack([np.where(is_among(text, codes), "", text)[rows] for rows, text in written])
     kept = _rows_to_keep(table, ids, parents, codes, notes)
     listed = table.take(kept)
     labels, links = _link(listed, ids[kept], parents[kept], notes)
@@ -53,7 +64,9 @@ def read_pedigree(source: Source | Table, settings: Settings) -> PedigreeFile:
     _note_both_roles(pedigree, notes)
     row = np.append(np.flatnonzero(kept), np.full(len(labels) - kept.sum(), -1))[order]
     file = PedigreeFile(pedigree, replace(table, frame=unique_columns(table.frame)), columns, row, tuple(notes))
-    return _with_groups(file, np.column_stack(written), settings.genetic_groups) if settings.genetic_groups else file
+    if not settings.genetic_groups:
+        return file
+    return _with_groups(file, np.column_stack([text[rows] for rows, text in written]), settings.genetic_groups)
 
 
 def _find_column(table: Table, role: str, stated: str | None) -> str:
@@ -131,8 +144,8 @@ def _refuse_probable_codes(table: Table, added: Labels, links: Integers) -> None
         worst = int(np.argmax(uses * suspect))
         raise InputError(
             f"{table.where((links == worst).any(axis=1))}: {added[worst]!r} has no row, yet is the sire of "
-            f"{as_sire[worst]:,} and the dam of {as_dam[worst]:,} animals. It is probably a code for an unknown parent: "
-            f'if so, set unknown = ["{added[worst]}"]. If it is an animal, give it a row of its own.'
+            f"{as_sire[worst]:,} and the dam of {as_dam[worst]:,} animals. It is probably a code for an unknown "
+            f'parent: if so, set unknown = ["{added[worst]}"]. If it is an animal, give it a row of its own.'
         )
 
 

@@ -155,5 +155,5 @@ def _levels(terms: list[RandomTerm], reader: RecordReader, records: Records, not
                 f"{term.text}: {missing.sum():,} records lack a level, so each such {owner} has a private one."
             )
     base = reader.genetic if first.kind else reader.matrices.get(first.matrix)
-    linked = None if reader.is_sire_model else records.ids
+    linked = records.ids if records.is_linked else None
     return make_levels(base, [level_labels(term, records) for term in terms], linked)

@@ -13,7 +13,7 @@ from .columns import read_factor, read_numbers, read_values
 from .errors import InputError, first_few
 from .expressions import Use
 from .formula import GENETIC_KINDS, Formula
-from .ids import COLUMN_NAMES, MISSING, UNKNOWN_CODES, id_text, is_among, locate, lookalikes, quote, role_of
+from .ids import COLUMN_NAMES, MISSING, UNKNOWN_CODES, coded_text, is_among, locate, lookalikes, quote, role_of
 from .pedigree import Pedigree
 from .settings import Settings
 from .structures import Structure
@@ -27,6 +27,8 @@ class Records:
     scope: Scope
     keys: Mapping[str, Labels]
     id_column: str | None
+    is_linked: bool = False
+    """Whether the ids are the pedigree's. The records of a sire model are often numbered apart from it."""
 
     @property
     def table(self) -> Table:
@@ -37,7 +39,7 @@ class Records:
         return self.keys.get(self.id_column or "")
 
     def take(self, rows: Flags) -> "Records":
-        return Records(self.scope.take(rows), {name: key[rows] for name, key in self.keys.items()}, self.id_column)
+        return replace(self, scope=self.scope.take(rows), keys={name: key[rows] for name, key in self.keys.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,25 +54,24 @@ class RecordReader:
 
     def read(self, table: Table, notes: list[str], like: Scope | None = None) -> Records:
         """With `like`, these are new records: they need no response, and each column takes the type it has there."""
-        formula = self.formula
-        id_column = next(iter([*formula.columns_of("animal"), *self._inbred]), self.known_id)
-        id_column = id_column or next((c for c in formula.groupings if role_of(c) == "id"), None)
-        table = _with_columns(table, [*formula.columns, self.settings.size_column], notes)
-        id_column = id_column or table.find(COLUMN_NAMES["id"])
-        wanted = dict.fromkeys([*formula.groupings, *self._inbred, *filter(None, [id_column])])
-        keys = {column: self._key(table, column) for column in wanted if table.find([column])}
-        if isinstance(self.genetic, Pedigree) and id_column in keys and not self.is_sire_model:
-            keys |= self._parents(table, keys[id_column or ""], self.genetic, notes)
-        for column in [*formula.groupings, *self._inbred]:
+        table, id_column = self._identify(table, notes)
+        needed = [*self.formula.groupings, *self._inbred]
+        keys = {c: self._key(table, c) for c in dict.fromkeys([*needed, id_column]) if c and table.find([c])}
+        own_sires = any(column in keys for column in self.formula.columns_of("sire"))
+        is_linked = role_of(id_column or "") not in ("sire", "dam") and id_column in keys
+        is_linked &= bool(self.formula.columns_of("animal")) or not own_sires
+        if id_column and is_linked and isinstance(self.genetic, Pedigree):
+            keys |= self._parents(table, keys[id_column], self.genetic, notes)
+        for column in needed:
             if column not in keys:
                 table.require(column)
-        values = {use: self._values(table, keys, use, like) for use in formula.covariates}
-        return Records(Scope(table, values), keys, id_column if id_column in keys else None)
+        values = {use: self._values(table, keys, use, like) for use in self.formula.covariates}
+        return Records(Scope(table, values), keys, id_column, is_linked)
 
     def unlisted(self, records: Records, notes: list[str]) -> Flags:
         """The records of animals that their pedigree or matrix lacks, if these are to be dropped."""
         dropped = np.zeros(records.scope.size, dtype=bool)
-        for column, structure, is_parent in self._memberships():
+        for column, structure, is_parent in self._memberships(records):
             key = records.keys[column]
             if not is_parent and (nameless := key == "").any() and self.settings.unlisted != "drop":
                 raise InputError(
@@ -86,13 +87,19 @@ class RecordReader:
     def _inbred(self) -> list[str]:
         return [column for column, use in self.formula.covariates if use == "id"]
 
-    @property
-    def is_sire_model(self) -> bool:
-        """Its records are often numbered apart from its pedigree."""
-        return bool(self.formula.columns_of("sire")) and not self.formula.columns_of("animal")
+    def _identify(self, table: Table, notes: list[str]) -> tuple[Table, str | None]:
+        """The table with its columns spelt as the model spells them, and the column of the animals' own ids."""
+        formula = self.formula
+        stated = [*formula.columns_of("animal"), *self._inbred, *filter(None, [self.known_id])]
+        stated += [column for column in formula.groupings if role_of(column) == "id"]
+        table = _with_columns(table, [*formula.columns, self.settings.size_column, *stated[:1]], notes)
+        return table, table.find([*stated, *COLUMN_NAMES["id"]])
 
-    def _memberships(self) -> list[tuple[str, Structure, bool]]:
+    def _memberships(self, records: Records) -> list[tuple[str, Structure, bool]]:
+        """Each column whose ids must be in a structure, and whether an id may be missing from the column."""
         found = [(column, self.genetic, False) for column in self._inbred]
+        if records.id_column and not all(records.table.find([column]) for column in self.formula.groupings):
+            found.append((records.id_column, self.genetic, False))  # the pedigree has to supply the parents
         for term in self.formula.random:
             structure = self.genetic if term.kind else self.matrices.get(term.matrix)
             found.append((term.columns[0], structure, term.kind != "animal"))
@@ -112,7 +119,7 @@ class RecordReader:
         return text + ("The records were left out." if self.settings.unlisted == "drop" else "Added as founders.")
 
     def _key(self, table: Table, column: str) -> Labels:
-        text = id_text(table, table.require(column))
+        rows, text = coded_text(table, table.require(column))
         is_parent = role_of(column) in ("sire", "dam") or column in self.formula.columns_of("maternal", "sire")
         codes = [*UNKNOWN_CODES, *(self.settings.unknown or ())] if is_parent else list(MISSING)
         if is_parent and not isinstance(self.settings.genetic_groups, str):
@@ -120,7 +127,7 @@ class RecordReader:
         missing = is_among(text, codes)
         if self.genetic and missing.any() and (is_parent or column in self.formula.columns_of(*GENETIC_KINDS)):
             missing[missing] = locate(self.genetic.labels, text[missing]) < 0
-        return np.where(missing, "", text)
+        return np.where(missing, "", text)[rows]
 
     def _parents(self, table: Table, ids: Labels, pedigree: Pedigree, notes: list[str]) -> dict[str, Labels]:
         """The records' parents, checked against the pedigree and completed from it."""

@@ -52,7 +52,7 @@ def read_sources(
     if old is None or "data" in tables:
         expected = [*formula.columns, settings.size_column or "id", *COLUMN_NAMES["id"]]
         records = read_table(tables["data"], "data", expected)
-        sources = replace(old, records=records, rows=None, id_column=None) if old else Sources(records)
+        sources = replace(old, records=records, rows=None) if old else Sources(records)
     else:
         sources = old
     given = [key for key in RELATIVES_KEYS if tables.get(key) is not None]

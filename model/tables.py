@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
@@ -22,6 +23,7 @@ from .limits import check_limit
 type Source = pd.DataFrame | str | PathLike[str]
 
 ENCODING = "utf-8-sig"
+SUMMARY_ROWS = ("total", "totals", "grand total", "mean", "average")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +73,11 @@ def read_table(source: Source, what: str, expected: Collection[str] = (), *, is_
         table = _from_file(Path(source).expanduser(), what, expected, is_matrix)
     else:
         raise InputError(f"`{what}` must be a pandas data frame or a path, not {type(source).__name__}.")
-    table = table.take(~_blank_rows(table.frame))
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows below a header.")
+    if str(table.frame.iloc[-1, 0]).strip().casefold() in SUMMARY_ROWS:
+        last = table.frame.index == table.frame.index[-1]
+        raise InputError(f"{table.where(last)} looks like a row of totals or means. Delete it.")
     return table
 
 
@@ -87,7 +91,7 @@ def _from_frame(frame: pd.DataFrame, name: str, is_matrix: bool) -> Table:
     elif any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
     frame = frame.copy().set_axis([str(column).strip() for column in frame.columns], axis=1)
-    return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), name)
+    return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), name).take(~_blank_rows(frame))
 
 
 def _from_file(path: Path, what: str, expected: Collection[str], is_matrix: bool) -> Table:
@@ -102,6 +106,8 @@ def _from_file(path: Path, what: str, expected: Collection[str], is_matrix: bool
         raise InputError(f"{path} is neither UTF-8 text nor an .xlsx workbook. Save it as 'CSV UTF-8'.") from error
     except pd.errors.ParserError as error:
         raise InputError(f"{path} is not a table: {str(error).strip()}. Check its separators and quotes.") from error
+    if not isinstance(cells.index, pd.RangeIndex):
+        raise InputError(f"{path} has more cells in a row than its header names. Check its separators and quotes.")
     cells.index += layout.line + 2
     commas = (re.fullmatch(r"\s*-?\d+,\d+\s*", cell) for row in layout.body for cell in row)
     table = Table(cells, path.name, file_hash, layout.separator == ";" and any(commas))
@@ -132,10 +138,16 @@ def _read_text(path: Path, expected: Collection[str], is_matrix: bool) -> tuple[
 
 def _read_workbook(path: Path, expected: Collection[str]) -> tuple[Layout, pd.DataFrame]:
     """The first of the sheets whose header fits best."""
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl").values()
-    layouts = [(find_header(s.head(SAMPLE_LINES).to_numpy().tolist() or [[]], expected), s) for s in sheets]
-    layout, sheet = max(layouts, key=lambda pair: pair[0].score)
-    return layout, sheet.iloc[layout.line + 1 :].reset_index(drop=True).astype(object)
+    from openpyxl import load_workbook
+
+    sheets = []
+    with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
+        for sheet in workbook.worksheets:
+            sheet.reset_dimensions()  # some programs record a smaller range than they fill
+            rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values] or [[]]
+            sheets.append((find_header(rows[:SAMPLE_LINES], expected), rows))
+    layout, rows = max(sheets, key=lambda sheet: sheet[0].score)
+    return layout, pd.DataFrame(rows[layout.line :], dtype=object).fillna("").iloc[1:].reset_index(drop=True)
 
 
 def _name_columns(table: Table, layout: Layout, is_matrix: bool) -> Table:
@@ -143,7 +155,7 @@ def _name_columns(table: Table, layout: Layout, is_matrix: bool) -> Table:
     cells, header = table.frame, layout.header
     if layout.separator == WHITESPACE and len(cells) and (short := cells.iloc[:, -1].eq("").to_numpy()).any():
         raise InputError(
-            f"{table.where(short if short.mean() > 0 and short.mean() < 0.5 else ~short)}: the number of cells differs "
+            f"{table.where(short if short.mean() <= 0.5 or short.all() else ~short)}: the number of cells differs "
             "from the other lines. Where spaces separate cells, write NA for an empty one and quote text with spaces."
         )
     extra = ~_blank_rows(cells.iloc[:, len(header) :])
@@ -166,10 +178,10 @@ def _name_columns(table: Table, layout: Layout, is_matrix: bool) -> Table:
 def _blank_rows(frame: pd.DataFrame) -> Flags:
     blank = np.ones(len(frame), dtype=bool)
     for _, column in frame.items():
-        cells = column.to_numpy()[blank]
+        cells = np.asarray(column)[blank]
         empty = pd.isna(cells)
         if cells.dtype == object:
-            empty |= np.strings.strip(cells.astype("T")) == ""
+            empty[~empty] = cells[~empty] == ""
         blank[blank] = empty
         if not blank.any():
             break

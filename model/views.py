@@ -1,10 +1,8 @@
 """A model's tables as people use them, with numbers as numbers and ids as text."""
 
-import numpy as np
 import pandas as pd
 
-from .arrays import Labels
-from .columns import natural_column
+from .columns import natural_column, text_column
 from .ids import id_text, role_of
 from .matrix_reader import MatrixFile
 from .pedigree_reader import PedigreeFile
@@ -17,7 +15,7 @@ def typed_records(records: Records) -> pd.DataFrame:
     frame = _typed(records.table)
     for column, key in records.keys.items():
         if column == records.id_column or role_of(column):
-            frame[column] = _as_text(key, frame.index)
+            frame[column] = text_column(key, frame.index)
     return frame
 
 
@@ -27,7 +25,7 @@ def animal_table(records: Records, relatives: PedigreeFile | MatrixFile | None) 
         table = typed_records(records).groupby(records.id_column, sort=False).first()
     if isinstance(relatives, PedigreeFile):
         others = _typed(relatives.table).drop(columns=list(relatives.columns))
-        ids = _as_text(id_text(relatives.table, relatives.columns[0]), others.index)
+        ids = text_column(id_text(relatives.table, relatives.columns[0]), others.index)
         listed = others.groupby(ids, sort=False).first()
         table = table.combine_first(listed) if len(listed.columns) else table
     return table.rename_axis("id")
@@ -36,7 +34,3 @@ def animal_table(records: Records, relatives: PedigreeFile | MatrixFile | None) 
 def _typed(table: Table) -> pd.DataFrame:
     columns = unique_columns(table.frame).columns
     return pd.DataFrame({column: natural_column(table, column) for column in columns}, index=table.frame.index)
-
-
-def _as_text(key: Labels, index: pd.Index) -> pd.Series:
-    return pd.Series(np.where(key == "", None, key), index=index, dtype="str")
