@@ -4,6 +4,8 @@ To add a command, declare it in `build_parser` and write `run_NAME(arguments) ->
 """
 
 import argparse
+import atexit
+import gc
 import sys
 from pathlib import Path
 
@@ -47,6 +49,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    # What the imports create lives for good, and sweeping it again and again would be a large part of a quick run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         from . import commands
 

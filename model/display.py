@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 from .progress import listening
 
-PATIENCE = 2.0
+PATIENCE = 3.0
 """Seconds before anything is shown, so that quick work stays silent and never imports rich."""
 LINE_INTERVAL = 15.0
 

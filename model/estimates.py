@@ -25,20 +25,22 @@ def format_number(value: float | None, digits: int = 3) -> str:
 
 
 def format_table(table: pd.DataFrame) -> pd.DataFrame:
-    """The table as text. A row with an `sd` gets enough digits to show it beside the mean."""
-    digits = np.full(len(table), 3)
-    if {"mean", "sd"} <= set(table.columns):
-        digits = np.ceil(np.log10((table["mean"].abs() / table["sd"]).fillna(1).clip(10, 1e8))).astype(int) + 2
-        digits = np.where(table["sd"] > 0, digits, 3)
-    text = table.astype(str).fillna("")
+    """The table as text. The summaries of one posterior share their decimals, enough for two digits of its spread."""
+    text, spread = table.astype(str).fillna(""), np.zeros(len(table))
+    if {"mean", "sd", "q2.5"} <= set(table.columns):
+        spread = np.minimum(table["sd"], table.get("q50", table["mean"]) - table["q2.5"]).to_numpy()
     for column in table.select_dtypes("float"):
-        shown = (
-            digits
-            if column in MARGINAL_COLUMNS and column != "sd"
-            else np.full(len(table), 4 if column == "rhat" else 3)
-        )
-        text[column] = list(map(format_number, table[column], shown))
+        if column in MARGINAL_COLUMNS:
+            text[column] = list(map(_to_precision, table[column], spread))
+        else:
+            text[column] = [format_number(value, 4 if column == "rhat" else 3) for value in table[column]]
     return text
+
+
+def _to_precision(value: float, spread: float) -> str:
+    if not 1e-7 < spread < 1e7:
+        return format_number(value)
+    return f"{value:z,.{max(0, 1 - int(np.floor(np.log10(spread))))}f}"
 
 
 class Printable:

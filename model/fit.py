@@ -15,8 +15,8 @@ from .captions import describe_ratios, heavy_tail_notes
 from .display import showing_progress
 from .errors import InputError, suggest
 from .estimates import Block, CovarianceMatrix, Estimates, Printable
-from .inference_data import chain_diagnostics, data_tree
-from .joint_draws import DEFAULT_DRAWS, affordable_draws, choose_positions
+from .inference_data import Group, chain_diagnostics, data_tree, tree_groups, write_tree
+from .joint_draws import DEFAULT_DRAWS, affordable_draws, choose_positions, holding_effects
 from .model import Model
 from .output import Location, write_csv, write_json, writing
 from .posterior import Posterior
@@ -44,6 +44,7 @@ class Fit(Printable):
         self.criteria, self.diagnostics, self.seconds = posterior.criteria, posterior.diagnostics, posterior.seconds
         self.failures = posterior.failures
         """A sentence for each diagnostic that the fit failed. Do not rely on a fit that has any."""
+        self._tables: dict[tuple[int, bool], pd.DataFrame] = {}
 
     @cached_property
     def versions(self) -> dict[str, str]:
@@ -123,8 +124,10 @@ class Fit(Printable):
         return self._table(find_effect(self.design, effect), groups)
 
     def _table(self, effect: Effect, groups: bool = True) -> pd.DataFrame:
-        variance = self._summary["mean"].iloc[effect.position]
-        return effect_table(effect, self.posterior, variance, groups=groups)
+        if (key := (effect.position, groups)) not in self._tables:
+            variance = self._summary["mean"].iloc[effect.position]
+            self._tables[key] = effect_table(effect, self.posterior, variance, groups=groups)
+        return self._tables[key].copy(deep=False)
 
     @showing_progress()
     def combine_breeding_values(
@@ -167,14 +170,25 @@ class Fit(Printable):
     @showing_progress()
     def predictive_check(self, *, draws: int | None = None) -> PredictiveCheck:
         """The records beside replicates of them: 400, or fewer for very large data."""
-        count = affordable_draws(self.design, TREE_DRAWS) if draws is None else draws
-        return predictive_check(self.design, self.posterior, count)
+        if draws is None:
+            return predictive_check(self.design, self._thinned, TREE_DRAWS)
+        return predictive_check(self.design, self.posterior, draws)
 
     @showing_progress()
     def to_arviz(self, *, draws: int | None = None) -> "DataTree":
-        """An ArviZ tree. Its group `breeding_values` has 400 draws, fewer above 50,000 animals, or none if 0."""
-        count = affordable_draws(self.design, TREE_DRAWS) if draws is None else draws
-        return data_tree(self.design, self.posterior, self.draws, count)
+        """An ArviZ tree. Its group `breeding_values` has 400 draws, fewer above 25,000 animals, or none if 0."""
+        return data_tree(self._tree_groups(draws))
+
+    def _tree_groups(self, draws: int | None = None) -> dict[str, Group]:
+        if draws is None:
+            return tree_groups(self.design, self._thinned, self.draws, TREE_DRAWS)
+        return tree_groups(self.design, self.posterior, self.draws, draws)
+
+    @cached_property
+    def _thinned(self) -> Posterior:
+        """The few joint draws that the tree and the predictive check share."""
+        count = affordable_draws(self.design, TREE_DRAWS)
+        return holding_effects(self.design, self.posterior, count) if self.posterior.effects else self.posterior
 
     @showing_progress()
     def save(self, folder: Location) -> None:
@@ -192,7 +206,7 @@ class Fit(Printable):
         if others and self.posterior.effects:
             tables = (self._table(effect).assign(effect=effect.component.label) for effect in others)
             write_csv(folder / "genetic_effects.csv", pd.concat(tables))
-        self.to_arviz().to_netcdf(folder / "posterior.nc", engine="h5netcdf")
+        write_tree(folder / "posterior.nc", self._tree_groups())
         write_json(folder / "run.json", self._provenance())
         storage.write_store(folder, self.model, self.posterior, self.versions)
 

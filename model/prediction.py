@@ -7,13 +7,13 @@ import pandas as pd
 
 from .arrays import Floats, Integers
 from .design import Design, Term
-from .joint_draws import AFFORDABLE_VALUES, Batch, batches, choose_positions, flat
+from .joint_draws import Batch, batches, choose_positions, flat
 from .posterior import Posterior
 
 if TYPE_CHECKING:
     from .encoding import Encoded
 
-STORED_VALUES = 10 * AFFORDABLE_VALUES
+STORED_VALUES = 200_000_000
 
 
 def sample_response(

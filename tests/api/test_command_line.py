@@ -31,7 +31,7 @@ def test_help_imports_nothing_slow(project):
 
 def test_a_laplace_fit_needs_neither_arviz_nor_stan(project):
     loaded = modules_after("from animalbayes.cli import main; assert not main(['fit', 'model.toml', '--out', 'out'])")
-    assert not loaded & {"arviz", "arviz_stats", "cmdstanpy", "scipy.stats", "matplotlib.pyplot"}
+    assert not loaded & {"arviz", "arviz_stats", "cmdstanpy", "xarray", "matplotlib.pyplot"}
 
 
 def test_fit_writes_a_result_that_outlives_its_data(project, capsys):

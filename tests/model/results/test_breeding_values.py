@@ -30,7 +30,7 @@ def test_a_combination_has_the_joint_posterior(known):
 
 
 def test_a_sire_model_doubles_the_effects(population):
-    records = population.records.iloc[50:]
+    records = population.records.merge(population.pedigree).iloc[50:]
     fit = ab.fit(population.model("tarsus ~ 1 + sire(sire)", data=records))
     table, term = fit.breeding_values(), fit.design.terms[0]
     assert table["mean"].to_numpy() == pytest.approx(2 * fit.posterior.marginals[0][term.private :, 0, 0])
@@ -111,3 +111,25 @@ def test_the_predictive_check_finds_skew_that_the_model_lacks(gaussian, populati
     assert skewed.table.loc["skewness", "observed"] == pytest.approx(stats.skew(population.records.eggs))
     assert skewed.table.loc["skewness", "p"] < 0.01
     assert skewed.histograms["eggs"].shares.sum(axis=1) == pytest.approx(1)
+
+
+def test_total_breeding_values_with_genetic_groups_match_dense_algebra(population):
+    pedigree = population.pedigree.copy()
+    pedigree.loc[:49, ["sire", "dam"]] = np.where(np.arange(50) < 20, "immigrant", "native")[:, None].repeat(2, axis=1)
+    priors = {"variance[animal]": "fixed(1.5)", "variance[residual]": "fixed(0.8)", "beta": "flat"}
+    fit = ab.fit(
+        population.model(
+            "tarsus ~ 1 + animal(id)", pedigree=pedigree, genetic_groups=["native", "immigrant"], priors=priors
+        )
+    )
+    total = np.column_stack([np.zeros(250), population.relationship[:, :20].sum(axis=1), np.eye(250)])
+    matrix = total + np.eye(1, 252)
+    precision = matrix.T @ matrix / 0.8
+    precision[2:, 2:] += np.linalg.inv(1.5 * population.relationship)
+    covariance = np.linalg.inv(precision)
+    mean = covariance @ matrix.T @ population.records.tarsus.to_numpy() / 0.8
+    table = fit.breeding_values().loc[population.ids]
+    assert table["mean"].to_numpy() == pytest.approx(total @ mean, abs=0.02)
+    assert table["sd"].to_numpy() == pytest.approx(np.sqrt(np.diag(total @ covariance @ total.T)), rel=0.05)
+    assert fit.breeding_values(groups=False).loc[population.ids, "mean"].to_numpy() == pytest.approx(mean[2:], abs=1e-5)
+    assert_normal(fit.combine_breeding_values({"a0": 1})["combination"], table["mean"]["a0"], table["sd"]["a0"] ** 2)

@@ -31,5 +31,5 @@ def test_quick_work_is_silent(monkeypatch, capsys):
 
 
 def test_a_mean_is_shown_to_the_precision_of_its_sd():
-    table = pd.DataFrame({"mean": [10020.1234, 0.51234, 20.0], "sd": [0.05, 0.1, 0.0]})
-    assert list(format_table(table)["mean"]) == ["10,020.123", "0.512", "20.0"]
+    table = pd.DataFrame({"mean": [10020.1234, 0.51234, 20.0], "sd": [0.05, 0.1, 0.0], "q2.5": [10020, 0.3, 20]})
+    assert list(format_table(table)["mean"]) == ["10,020.123", "0.51", "20.0"]

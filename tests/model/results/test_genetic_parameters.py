@@ -65,3 +65,18 @@ def test_a_heavy_tail_under_an_inverse_gamma_is_noted(population, binary):
     fit = ab.fit(population.model("survived ~ 1 + animal(id)", data=few, family="binomial", priors=priors))
     assert any("read the median" in note for note in fit.notes)
     assert not any("read the median" in note for note in binary.notes)
+
+
+def test_heritability_along_a_reaction_norm(population):
+    fit = ab.fit(population.model("tarsus ~ age + animal(1 + age|id)"))
+    draws = {name: values.ravel() for name, values in fit.draws.items()}
+    level, slope = draws["variance[animal]"], draws["variance[animal, age]"]
+    covariance = fit.posterior.hyper[0, :, -1] * np.sqrt(level * slope)
+    additive = level + 2 * 0.5 * covariance + 0.5**2 * slope
+    along = fit.heritability_along("age", [0, 0.5])
+    assert along["h2[age=0]"] == pytest.approx(draws["h2"])
+    assert along["h2[age=0.5]"] == pytest.approx(additive / (additive + draws["variance[residual]"]))
+    assert len(fit.heritability_along("age").summary()) == 18
+    assert fit.covariance("animal").draws[:, 0, 1] == pytest.approx(covariance)
+    with pytest.raises(ab.InputError, match="no random slope on 'sex'"):
+        fit.heritability_along("sex")

@@ -39,6 +39,7 @@ def test_the_files_hold_what_the_fit_does(binary, saved):
         binary.model.prior_descriptions,
     )
     with xarray.open_datatree(saved / "posterior.nc") as tree:
+        assert tree.identical(binary.to_arviz())
         assert np.array_equal(tree.posterior["variance"].sel(component="animal"), binary.draws["variance[animal]"])
         assert list(tree["breeding_values"]["id"].values) == list(binary.breeding_values().index)
 
