@@ -28,18 +28,20 @@ class Coordinates:
         for block in (*design.residuals, *(term.covariance for term in design.terms)):
             self._ends[:, block.correlations] = np.array(block.variances)[np.array(upper_triangle(block.size, 1))]
         self._ends = self._ends[:, self._correlations]
-        self._scale, self._crowding = self._measure()
+        self._scale, self._levels, self._crowding = self._measure()
         self.start, self._lowest, self._highest = self._start_and_bounds()
 
-    def _measure(self) -> tuple[Floats, Floats]:
-        """For each variance: the mean square of its weights, and its records per level."""
+    def _measure(self) -> tuple[Floats, Floats, Floats]:
+        """For each variance: the mean square of its weights, its recorded levels and its records per level."""
+        levels = np.bincount(self.design.trait)[[component.trait for component in self.design.components]]
         scale, crowding = np.ones(self._variances), np.ones(self._variances)
         for term in self.design.terms:
             for level, weight, position in zip(term.level.T, term.weight.T, term.covariance.variances, strict=True):
                 if (used := weight != 0).any():
                     scale[position] = np.mean(weight[used] ** 2)
-                    crowding[position] = used.sum() / np.count_nonzero(np.bincount(level[used]))
-        return scale, crowding
+                    levels[position] = np.count_nonzero(np.bincount(level[used]))
+                    crowding[position] = used.sum() / levels[position]
+        return scale, levels, crowding
 
     def _start_and_bounds(self) -> tuple[Floats, Floats, Floats]:
         """Equal shares of a rough total, and a box outside which the evidence is flat or hopeless."""
@@ -102,19 +104,22 @@ class Coordinates:
             values[..., self._correlations] *= np.sqrt(values[..., self._ends].prod(axis=-2))
         return values
 
-    def noise(self, hyper: Floats, sites: Floats) -> Floats:
-        """The c of each variance, judged at a typical point."""
-        design, parts = self.design, hyper[: self._variances] * self._scale
-        noise = np.empty(self._variances)
-        for position, component in enumerate(design.components):
-            others = np.array([other.trait == component.trait for other in design.components])
+    def noise(self, typical: Floats, spread: Floats, sites: Floats) -> Floats:
+        """The c of each variance, from the hyperparameters' typical values and posterior spreads.
+
+        A variance that is vague although it has many levels is confounded with others. The ridge that they form is
+        straight in the variances themselves, so it gets a large c, under which log(v + c) is nearly linear.
+        """
+        parts, noise = typical[: self._variances] * self._scale, np.empty(self._variances)
+        link = 1 / max(np.abs(sites[0]).mean(), 0.1) if sites.size else 0.0
+        for position, component in enumerate(self.design.components):
+            others = np.array([other.trait == component.trait for other in self.design.components])
             others[position] = False
-            if component.role == "residual":
-                noise[position] = 0.5 * parts[others & (self._crowding < 1.05)].sum()
-            else:
-                link = 1 / max(np.abs(sites[0]).mean(), 1e-3) if sites.size else 0.0
-                noise[position] = (parts[others & (self._crowding < 2 * self._crowding[position])].sum() + link) / 2
-        return noise / self._scale / self._crowding
+            crowding = self._crowding[position]
+            finer = parts[others & (self._crowding < (1.05 if component.role == "residual" else 2 * crowding))].sum()
+            implied = spread[position] * self._scale[position] * np.sqrt(self._levels[position] / 2) - parts[position]
+            noise[position] = max((finer + link) / 2 / crowding, min(implied, 10 * parts[others].sum()))
+        return noise / self._scale
 
     def smooth(self, free: Floats, noise: Floats) -> Floats:
         values = self.natural(free)

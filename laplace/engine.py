@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from threadpoolctl import ThreadpoolController
 
-from ..model.arrays import Floats, Integers
+from ..model.arrays import Floats
 from ..model.design import Design
 from ..model.posterior import Posterior, WeightedSample
 from ..model.progress import announce
@@ -15,6 +15,7 @@ from .conditional import LatentModel
 from .coordinates import Coordinates
 from .draws import LaplaceEffects, Recipe
 from .exploration import Exploration, explore
+from .importance import resample
 from .integrators import choose_integrator
 from .latent import Latent, effect_marginals, integrate_latent
 from .mixture import mixture_marginals
@@ -42,9 +43,11 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         sample, rng = exploration.sample, np.random.default_rng(seed)
         hyper = coordinates.hyper(sample.points)
         nodes = choose_nodes(integrator, coordinates, exploration, hyper)
-        drawn = rng.permutation(_resample(sample.weights, hyper, rng.random()))
+        order = np.argsort(hyper[:, :1].sum(axis=1))
+        even = order[resample(sample.weights[order], DRAWS)]
+        drawn = rng.permutation(even)
         node_of = nodes.assign(nodes.sample_places[drawn], rng)
-        latent = integrate_latent(integrator, whole, nodes, hyper[_resample(sample.weights, hyper, 0.5)], node_of, rng)
+        latent = integrate_latent(integrator, whole, nodes, hyper[even], node_of, rng)
     offset = nodes.sample_places[drawn] - nodes.places[node_of]
     beta = latent.beta_means[node_of] + offset @ (nodes.regression @ latent.beta_means) + latent.beta_noise
     rate = _rates(design, nodes, latent)
@@ -94,13 +97,6 @@ def _latent_models(design: Design, effects: bool) -> tuple[LatentModel, LatentMo
     smaller = design if effects and informed >= 0.75 * levels else design.pruned()
     searched = LatentModel(smaller, system_for(smaller))
     return searched, LatentModel(design, system_for(design)) if effects and smaller is not design else searched
-
-
-def _resample(weights: Floats, hyper: Floats, start: float) -> Integers:
-    """Systematic resampling along the first hyperparameter."""
-    order = np.argsort(hyper[:, 0]) if hyper.size else np.arange(len(weights))
-    below = np.cumsum(weights[order])
-    return order[np.searchsorted(below, (np.arange(DRAWS) + start) / DRAWS * below[-1])]
 
 
 def _rates(design: Design, nodes: Nodes, latent: Latent) -> Floats:

@@ -5,7 +5,9 @@ that sample is furthest from the points already known. Each new point is first a
 loop ends when a whole batch passes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from ..model.arrays import Floats
 from ..model.progress import announce
 from .coordinates import Coordinates
 from .evidence import Integrator
-from .importance import Proposal, Sample, adapt
+from .importance import Proposal, Sample, adapt, resample
 from .mode import Point, find_mode, jacobian, visit
 from .surrogate import Surrogate
 
@@ -49,38 +51,49 @@ def explore(integrator: Integrator, coordinates: Coordinates) -> Exploration:
 class _Explorer:
     def __init__(self, integrator: Integrator, coordinates: Coordinates, points: list[Point]) -> None:
         self.integrator, self.coordinates, self.dimension = integrator, coordinates, coordinates.dimension
-        best = max(points, key=lambda point: point.height)
-        self.points = [point for point in points if point.height > best.height - 50 - 2 * self.dimension]
-        self.noise = coordinates.noise(best.evidence.hyper, best.evidence.sites)
+        self.best = max(points, key=lambda point: point.height)
+        self.points = [point for point in points if point.height > self.best.height - 50 - 2 * self.dimension]
         self.failed: list[Floats] = []
 
-    def place(self, free: Floats) -> Floats:
-        return self.coordinates.smooth(free, self.noise)
-
     def run(self, centre: Floats, covariance: Floats) -> Exploration:
-        dimension = self.dimension
+        dimension, count = self.dimension, 512 * 2 ** int(np.log2(self.dimension))
         corners = centre + np.clip(_simplex(dimension) @ np.linalg.cholesky(covariance).T * (1 + dimension**0.5), -2, 2)
         self._visit(corners)
-        chain = jacobian(self.place, centre)
-        spread = self.place(centre), chain.T @ covariance @ chain + np.cov(self.place(corners).T) / 10
-        proposal, count = Proposal.normal(centre, covariance), 512 * 2 ** int(np.log2(dimension))
-        tolerance, error, unusable = 0.025 * max(2, dimension) ** 0.75, np.inf, 0
-        budget = min(MOST_POINTS, LARGEST_SYSTEM // (dimension + 1))
-        while error > tolerance and len(self.points) + 5 * len(self.failed) < budget:
-            announce("Exploring the posterior of the variances", min(tolerance / error, 1) ** 0.3)
-            self._fit(*spread)
-            proposal, sample = adapt(proposal, self._log_density, count, passes=6)
-            places = self.place(sample.points)
-            spread = _moments(places, sample, spread)
-            batch = self._choose(sample, places, max(2, dimension, len(self.points) // 4))
+        self._frame(centre + (corners - centre) / 2, np.full(len(corners), 1 / len(corners)))
+        proposal, unusable = Proposal.normal(centre, covariance), 0
+        tolerance, budget = 0.025 * max(2, dimension) ** 0.75, min(MOST_POINTS, LARGEST_SYSTEM // (dimension + 1))
+        proposal, sample = adapt(proposal, self._interpolate(), count, passes=6)
+        while True:
+            batch = self._choose(sample, max(2, dimension, len(self.points) // 4))
+            tested = self.density
             error, lost = self._test(batch, sample)
             unusable += lost
-        self._fit(*spread)
-        sample = self._final_sample(proposal, count)
-        top = sample.weights @ np.where(sample.weights > 0, sample.heights, 0)
-        unusable += sum(not point.evidence.converged and point.height > top - 5 for point in self.points)
+            announce("Exploring the posterior of the variances", min(tolerance / (error + 1e-9), 1) ** 0.3)
+            spent = len(self.points) + 5 * len(self.failed) >= budget
+            self._frame(sample.points, sample.flattened())
+            if error > tolerance and not spent:
+                proposal, sample = adapt(proposal, self._interpolate(), count, passes=6)
+                continue
+            proposal, sample = _refine(proposal, self._interpolate(), 2 * count)
+            # The sample that is returned must be of the density that passed, and lie where it was tested.
+            drawn = resample(sample.weights, 256)
+            error = max(error, float(np.std(tested(sample.points[drawn]) - sample.heights[drawn])) / 1.5)
+            if error <= tolerance or spent:
+                break
+        unusable += sum(not point.evidence.converged and point.height > sample.typical - 5 for point in self.points)
         known = self.place(np.array([point.free for point in self.points]))
-        return Exploration(self.points, known, sample, self.place(sample.points), float(error), unusable)
+        return Exploration(self.points, known, sample, self.place(sample.points), error, unusable)
+
+    def _frame(self, free: Floats, weights: Floats) -> None:
+        """Fit the smooth coordinates, and their centre and covariance, to weighted points from the posterior."""
+        kept = resample(weights, min(len(weights), 64 * self.dimension))
+        free = free[kept]
+        low, typical, high = np.quantile(self.coordinates.hyper(self.coordinates.clip(free)), [0.16, 0.5, 0.84], axis=0)
+        noise = self.coordinates.noise(typical, (high - low) / 2, self.best.evidence.sites)
+        self.place = partial(self.coordinates.smooth, noise=noise)
+        places = self.place(free)
+        covariance = np.atleast_2d(np.cov(places.T))
+        self.spread = places.mean(axis=0), covariance + np.diag(1e-4 * covariance.diagonal() + 1e-14)
 
     def _visit(self, batch: Floats) -> list[Point | None]:
         visited = [visit(self.integrator, self.coordinates, free) for free in self.coordinates.clip(batch, 0.01)]
@@ -88,7 +101,8 @@ class _Explorer:
         self.failed += [free for free, point in zip(batch, visited, strict=True) if point is None]
         return visited
 
-    def _fit(self, centre: Floats, covariance: Floats) -> None:
+    def _interpolate(self) -> Callable[[Floats], Floats]:
+        """The log posterior density in free coordinates, with the evidence interpolated."""
         free, heights = (
             np.array([point.free for point in self.points]),
             np.array([point.height for point in self.points]),
@@ -98,54 +112,48 @@ class _Explorer:
         gradients = np.linalg.solve(
             jacobian(self.place, free, 1e-3), jacobian(self.coordinates.natural, free, 1e-3) @ natural
         )
-        self.surrogate = Surrogate(
-            self.place(free), values, gradients[:, :, 0], heights.max() - heights, centre, covariance
-        )
-
-    def _log_density(self, free: Floats) -> Floats:
-        return self.surrogate(self.place(free)) + self.coordinates.log_prior(free)
+        surrogate = Surrogate(self.place(free), values, gradients[:, :, 0], heights.max() - heights, *self.spread)
+        place, self.whiten = self.place, surrogate.whiten
+        self.density = lambda free: surrogate(place(free)) + self.coordinates.log_prior(free)
+        return self.density
 
     def _relevance(self, heights: Floats, sample: Sample) -> Floats:
         """1 in the bulk of the posterior, falling as the root of the density outside it."""
-        typical = sample.weights @ np.where(sample.weights > 0, sample.heights, 0)
-        return np.exp(np.minimum(heights - typical + 1.5 + self.dimension**0.5 / 2, 0) / 2)
+        return np.exp(np.minimum(heights - sample.typical + 1.5 + self.dimension**0.5 / 2, 0) / 2)
 
-    def _choose(self, sample: Sample, places: Floats, count: int) -> Floats:
+    def _choose(self, sample: Sample, count: int) -> Floats:
         """Greedily, the sampled points where an error is most likely and would matter most."""
-        candidates = self.surrogate.whiten(places)
-        known = self.surrogate.whiten(self.place(np.array([*(point.free for point in self.points), *self.failed])))
+        # The start of a Sobol sequence is spread like the whole of it.
+        points, heights = sample.points[:8192], sample.heights[:8192]
+        candidates = self.whiten(self.place(points))
+        known = self.whiten(self.place(np.array([*(point.free for point in self.points), *self.failed])))
         squares = (candidates**2).sum(axis=1)
         # A cliff in the interpolant must be seen to be believed: assume no steeper fall than a normal's.
-        relevance = self._relevance(np.maximum(sample.heights, sample.heights.max() - 1 - squares / 1.5), sample)
+        relevance = self._relevance(np.maximum(heights, heights.max() - 1 - squares / 1.5), sample)
         nearest = (squares[:, None] - 2 * candidates @ known.T + (known**2).sum(axis=1)).min(axis=1)
         chosen = []
         for _ in range(count):
             chosen.append(np.argmax(relevance * np.abs(nearest) ** 1.25))
             nearest = np.minimum(nearest, squares - 2 * candidates @ candidates[chosen[-1]] + squares[chosen[-1]])
-        return self.coordinates.clip(sample.points[chosen], 0.01)
+        return self.coordinates.clip(points[chosen], 0.01)
 
     def _test(self, batch: Floats, sample: Sample) -> tuple[float, int]:
         """Evaluate a batch. Returns the interpolant's error on it, and how many points that matter were lost."""
-        expected = self._log_density(batch)
+        expected = self.density(batch)
         found = np.array([point.height if point else np.nan for point in self._visit(batch)])
         relevance = self._relevance(np.fmax(found, expected), sample)
         errors = np.nan_to_num((found - expected) * relevance)
         return float(np.sqrt(np.mean(errors**2))), int(np.sum(np.isnan(found) & (relevance > 0.1)))
 
-    def _final_sample(self, proposal: Proposal, count: int) -> Sample:
-        proposal, sample = adapt(proposal, self._log_density, 2 * count, passes=4)
-        while sample.effective < WANTED_EFFECTIVE and len(sample.weights) < LARGEST_SAMPLE:
-            wanted = len(sample.weights) * min(WANTED_EFFECTIVE / sample.effective, 8)
-            count = min(2 ** int(np.ceil(np.log2(wanted))), LARGEST_SAMPLE)
-            sample = Proposal.fitted(sample).sample(self._log_density, count)
-        return sample
 
-
-def _moments(places: Floats, sample: Sample, previous: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-    """The sample's mean and covariance, leaning on the previous covariance where few points are effective."""
-    mean = sample.weights @ places
-    trust = sample.effective / (sample.effective + 2 * len(mean))
-    return mean, trust * ((places - mean).T * sample.weights) @ (places - mean) + (1 - trust) * previous[1]
+def _refine(proposal: Proposal, density: Callable[[Floats], Floats], count: int) -> tuple[Proposal, Sample]:
+    """A sample large enough to report."""
+    proposal, sample = adapt(proposal, density, count, passes=4)
+    while sample.effective < WANTED_EFFECTIVE and len(sample.weights) < LARGEST_SAMPLE:
+        wanted = len(sample.weights) * min(WANTED_EFFECTIVE / sample.effective, 8)
+        proposal = Proposal.fitted(sample)
+        sample = proposal.sample(density, min(2 ** int(np.ceil(np.log2(wanted))), LARGEST_SAMPLE))
+    return proposal, sample
 
 
 def _simplex(dimension: int) -> Floats:

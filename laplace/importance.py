@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
-from ..model.arrays import Floats
+from ..model.arrays import Floats, Integers
 
 KNOTS = np.array([-2.2, -1.4, -0.7, 0.0, 0.7, 1.4, 2.2])
 """The normal scores at which a proposal matches each coordinate's quantiles."""
@@ -34,6 +34,20 @@ class Sample:
     def effective(self) -> float:
         return float(1 / (self.weights @ self.weights))
 
+    @cached_property
+    def typical(self) -> float:
+        """The mean of the log density."""
+        return float(self.weights @ np.where(self.weights > 0, self.heights, 0))
+
+    def flattened(self) -> Floats:
+        """The weights, flattened as far as it takes to leave enough effective points to learn a shape from."""
+        count, dimension = self.points.shape
+        weights, power = self.weights, 1.0
+        while 1 / (weights @ weights) < min(30 + 15 * dimension, count / 4) and power > 1e-6:
+            power *= 0.7
+            weights = self.tempered(power)
+        return weights
+
     @property
     def log_mass(self) -> float:
         """The log integral of the target."""
@@ -54,12 +68,7 @@ class Proposal:
 
     @classmethod
     def fitted(cls, sample: Sample) -> "Proposal":
-        """Matched to a sample, whose weights are flattened as far as it takes to leave enough effective points."""
-        count, dimension = sample.points.shape
-        weights, power = sample.weights, 1.0
-        while 1 / (weights @ weights) < min(30 + 15 * dimension, count / 4) and power > 1e-6:
-            power *= 0.7
-            weights = sample.tempered(power)
+        (count, dimension), weights = sample.points.shape, sample.flattened()
         quantiles, scores = np.empty((dimension, len(KNOTS))), np.empty((dimension, count))
         for k, values in enumerate(sample.points.T):
             order = np.argsort(values)
@@ -98,6 +107,12 @@ def adapt(
         if before > 0.1 * count and current[1].effective < 1.15 * before:
             break
     return best
+
+
+def resample(weights: Floats, count: int, start: float = 0.5) -> Integers:
+    """Systematic resampling: the positions at evenly spaced points of the cumulative weight."""
+    below = np.cumsum(weights)
+    return np.searchsorted(below, (np.arange(count) + start) / count * below[-1])
 
 
 def _extended(quantiles: Floats) -> tuple[Floats, Floats]:

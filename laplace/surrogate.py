@@ -12,7 +12,8 @@ class Surrogate:
     """A quadratic plus the polyharmonic spline −r⁵, which has no length scale to tune.
 
     Distances are measured after whitening by `covariance`. A point's `depth` below the top of the posterior loosens
-    its hold, so that a cliff far out cannot make the interpolant ring where it matters.
+    its hold, so that a cliff far out cannot make the interpolant ring where it matters. Far from every point
+    a falling ceiling stops it from inventing a second mode.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class Surrogate:
         self._constant, self._linear = solution[len(gram)], solution[len(gram) + 1 : len(gram) + 1 + dimension]
         self._quadratic = np.zeros((dimension, dimension))
         self._quadratic[upper_triangle(dimension)] = solution[len(gram) + 1 + dimension :]
-        self._ceiling = values.max() - self._top + 5
+        self._ceiling, self._trusted = values.max() - self._top + 2 + dimension / 4, 2 + dimension**0.5
 
     def whiten(self, points: Floats) -> Floats:
         return (points - self._centre) @ self._whiten
@@ -40,8 +41,9 @@ class Surrogate:
     def __call__(self, points: Floats) -> Floats:
         where = self.whiten(points)
         trend = self._constant + np.einsum("ij,ij->i", where @ self._quadratic + self._linear, where)
-        spline = _spline(np.ascontiguousarray(where.T), self._points, self._weights)
-        return self._top + np.minimum(trend + spline, self._ceiling)
+        spline, distance = _spline(np.ascontiguousarray(where.T), self._points, self._weights)
+        ceiling = self._ceiling - 0.5 * np.maximum(distance - self._trusted, 0) ** 2
+        return self._top + np.minimum(trend + spline, ceiling)
 
 
 @numba.njit(cache=True)
@@ -76,11 +78,12 @@ def _quadratics(points: Floats) -> Floats:
 
 
 @numba.njit(cache=True, fastmath=True)
-def _spline(where: Floats, points: Floats, weights: Floats) -> Floats:
-    """The spline at `where` (dimension, count), in blocks that stay in the cache."""
+def _spline(where: Floats, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The spline at `where` (dimension, count) and the distance to the nearest point, in cache-sized blocks."""
+    nearest = np.full(where.shape[1], 1e300)
     result, square, along = np.zeros(where.shape[1]), np.empty(256), np.empty(256)
     for start in range(0, len(result), 256):
-        block = result[start : start + 256]
+        block, least = result[start : start + 256], nearest[start : start + 256]
         for j in range(len(points)):
             square[:], along[:] = 0, 0
             for a in range(len(where)):
@@ -92,4 +95,5 @@ def _spline(where: Floats, points: Floats, weights: Floats) -> Floats:
             weight = weights[j, 0]
             for k in range(len(block)):
                 block[k] += square[k] * np.sqrt(square[k]) * (along[k] - weight * square[k])
-    return result
+                least[k] = min(least[k], square[k])
+    return result, np.sqrt(nearest)
