@@ -1,6 +1,7 @@
 """A table's columns as numbers or as factors. A column of numbers never becomes a factor by accident."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ def read_numbers(table: Table, column: str, remedy: str = "") -> Floats:
         raise InputError(f"{table.where(infinite)}: {column!r} is infinite. Correct these cells or leave them empty.")
     coded = np.isin(numbers, MISSING_NUMBERS)
     if coded.any() and (rest := numbers[~coded & ~np.isnan(numbers)]).size:
-        coded &= numbers < rest.min() - np.ptp(rest) / 2 if rest.min() < 0 else True
+        coded &= (rest.min() >= 0) | (numbers < rest.min() - max(np.ptp(rest) / 2, 50))
         if coded.any():
             raise InputError(
                 f"{table.where(coded, numbers)}: {column!r} holds what looks like a code for a missing value. "
@@ -59,7 +60,7 @@ def read_values(table: Table, column: str) -> Values:
     series = table.frame[column]
     if isinstance(series.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(series):
         return read_factor(table, column)
-    if not pd.api.types.is_numeric_dtype(series):
+    if _plain_numbers(table, series) is None:
         codes, text = _distinct_cells(series)
         counts = np.bincount(codes[codes >= 0], minlength=len(text)) * (text != "")
         # The first thousand distinct values settle it.
@@ -74,8 +75,8 @@ def read_values(table: Table, column: str) -> Values:
 def parse_numbers(table: Table, column: str) -> tuple[Floats, Flags]:
     """The column as numbers, and the rows that hold something else."""
     series = table.frame[column]
-    if pd.api.types.is_numeric_dtype(series):
-        return series.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(series), dtype=bool)
+    if (plain := _plain_numbers(table, series)) is not None:
+        return plain, np.zeros(len(series), dtype=bool)
     codes, text = _distinct_cells(series)
     joined = "".join(text)
     if table.decimal_comma or "," in joined:
@@ -86,6 +87,19 @@ def parse_numbers(table: Table, column: str) -> tuple[Floats, Flags]:
     valid = ~pd.isna(pd.to_numeric(text, errors="coerce"))
     numbers[:-1][valid] = text[valid].astype(float)  # exact to the last digit, which to_numeric is not
     return numbers[codes], np.append(~valid & (text != ""), False)[codes]
+
+
+def _plain_numbers(table: Table, series: pd.Series) -> Floats | None:
+    """The quick way, for a column that holds numbers, or text that is nothing but numbers with decimal points."""
+    if pd.api.types.is_numeric_dtype(series):
+        return series.to_numpy(dtype=float, na_value=np.nan)
+    if table.file_hash and not table.decimal_comma:
+        cells = series.to_numpy()
+        with suppress(ValueError):
+            numbers = np.where((cells == "") | (cells == "NA"), "nan", cells).astype(float)
+            # Python reads 2019_1 as a number.
+            return None if "_" in "".join(map(str, cells)) else numbers
+    return None
 
 
 def _distinct_cells(series: pd.Series) -> tuple[Integers, Labels]:

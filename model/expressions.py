@@ -114,6 +114,8 @@ def _check(node: ast.expr, use: Use, text: str) -> Iterator[tuple[str, Use]]:
                 if function in valid:
                     raise InputError(f"{function}(...) must be a term of its own, joined to the others by +.")
                 raise InputError(f"The formula cannot call {function!r}. {suggest(function, valid)}")
+            if function == "inbreeding" and not isinstance(first, ast.Name):
+                raise InputError("inbreeding() takes the column of ids, as in inbreeding(id).")
             yield from _check(first, _argument_use(function), text)
             parts = [*others, *(key.value for key in keywords)]
             parts = [part for part in parts if not (function in FACTOR_MAKERS and _contrast(part))]

@@ -106,7 +106,11 @@ def parse_formula(text: str) -> Formula:
             offsets.append(parse_expression(inside))
         else:
             fixed.append(f"{sign} {piece}")
-    return Formula(_responses(sides[0]), _linear(" ".join(fixed)), tuple(offsets), tuple(random))
+    formula = Formula(_responses(sides[0]), _linear(" ".join(fixed)), tuple(offsets), tuple(random))
+    for response in formula.responses:
+        if (response,) in formula.fixed.products:
+            raise InputError(f"{response.text} is on both sides of the formula. Remove it from the right.")
+    return formula
 
 
 def _outline(text: str) -> str:
@@ -150,7 +154,7 @@ def _responses(text: str) -> tuple[Expression, ...]:
     function, inside = _as_call(text)
     responses = tuple(map(parse_expression, _split(inside, ",") if function == "mvbind" else [text]))
     check_limit("traits", len(responses))
-    if len(set(responses)) < len(responses) or not all(response.uses for response in responses):
+    if len(set(responses)) < len(responses) or any({use for _, use in r.uses} != {"value"} for r in responses):
         raise InputError(f"Each response in {text!r} must be a different column, or a transform of one.")
     return responses
 

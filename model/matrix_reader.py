@@ -99,6 +99,10 @@ def _three_columns(table: Table) -> list[str]:
 def _align(table: Table) -> tuple[Labels, Floats]:
     """The labels in canonical order, and the matrix with both its rows and its columns in that order."""
     header = list(table.frame.columns)
+    if len(header) == len(table.frame) and header[0] not in ("", "id"):
+        # With labels in the header alone, the rows must follow it, or the matrix would not be symmetric.
+        table = replace(table, frame=pd.concat([pd.Series(header, table.frame.index), table.frame], axis=1))
+        header = ["", *header]
     while len(header) > len(table.frame) + 1 and not header[-1]:
         header.pop()
     cells = replace(table, frame=table.frame.iloc[:, : len(header)].set_axis(["id", *range(1, len(header))], axis=1))

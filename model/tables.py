@@ -68,7 +68,7 @@ def read_table(source: Source, what: str, expected: Collection[str] = (), *, is_
     A matrix keeps its row names as its first column, and its other cells are read as numbers where they are such.
     """
     if isinstance(source, pd.DataFrame):
-        table = _from_frame(source, f"the {what} table", is_matrix)
+        table = _from_frame(source, f"`{what}`", is_matrix)
     elif isinstance(source, str | PathLike):
         table = _from_file(Path(source).expanduser(), what, expected, is_matrix)
     else:
@@ -85,12 +85,16 @@ def _from_frame(frame: pd.DataFrame, name: str, is_matrix: bool) -> Table:
     if is_matrix:
         check_limit("levels in a dense matrix", len(frame), name)
     if is_matrix and frame.shape[0] == frame.shape[1]:
-        if isinstance(frame.index, pd.RangeIndex) and isinstance(frame.columns, pd.RangeIndex):
+        if frame.columns.equals(pd.RangeIndex(len(frame))) and isinstance(frame.index, pd.RangeIndex):
             raise InputError(f"{name} is unlabelled. Give it the animals' ids as its index and its columns.")
-        frame = frame.rename_axis(index="").reset_index()
+        is_labelled = not (isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0)
+        frame = frame.rename_axis(index="").reset_index() if is_labelled else frame
     elif any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
     frame = frame.copy().set_axis([str(column).strip() for column in frame.columns], axis=1)
+    for place in np.flatnonzero(frame.dtypes == "object"):
+        if pd.api.types.infer_dtype(column := frame.iloc[:, place]) == "mixed":  # lists and the like cannot be hashed
+            frame.isetitem(place, column.map(str, na_action="ignore"))
     return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), name).take(~_blank_rows(frame))
 
 

@@ -30,6 +30,8 @@ def _level(value: object) -> str:
 
 
 def _factor(values: Any, contrasts: Any = (None, None), *, levels: Sequence[object] = ()) -> Factor:
+    if isinstance(values, dict | list) or np.any(pd.isna(values)):
+        raise ValueError("a factor needs one level for each record.")
     values = pd.Categorical(values).rename_categories(_level)
     if levels:
         wanted = [_level(level) for level in levels]

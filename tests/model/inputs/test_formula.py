@@ -83,6 +83,8 @@ def test_aliased_columns_are_found_across_panels():
         ("mass ~ (1|nest", "brackets"),
         ("mass ~ sex + + age", "missing"),
         ("mass ~ sex age", "Cannot read"),
+        ("mass ~ mass", "both sides"),
+        ("mass ~ C(poly(age, 2))", "one level for each"),
         ("mass ~ .", "Cannot read"),
         ("mass", "response ~ terms"),
         ("cbind(alive, eggs) ~ 1", "`trials`"),

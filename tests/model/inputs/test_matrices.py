@@ -20,10 +20,15 @@ def read(records, dense):
 def test_rows_and_columns_are_aligned_by_label(matrix, read, write):
     shuffled = matrix.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
     lower = matrix.where(np.tri(90, dtype=bool))
-    for source in (shuffled, shuffled.reset_index(), lower, matrix.add_prefix("X")):
+    for source in (shuffled, shuffled.reset_index(), lower, matrix.add_prefix("X"), matrix.reset_index(drop=True)):
         assert_allclose(read(relationship=source), matrix)
     forms = shuffled.to_csv(), shuffled.to_csv(sep=" ", index_label=False), shuffled.to_csv(sep=";", decimal=",")
-    for text in (*forms, lower.to_csv(), "Relationships, 2020\n\n" + shuffled.to_csv(sep="\t")):
+    for text in (
+        *forms,
+        lower.to_csv(),
+        matrix.to_csv(index=False),
+        "Relationships, 2020\n\n" + shuffled.to_csv(sep="\t"),
+    ):
         assert_allclose(read(relationship=write(text)), matrix)
 
 

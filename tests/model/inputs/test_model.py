@@ -79,6 +79,7 @@ def test_a_saved_model_is_whole(pedigree, records, tabular, tmp_path, key):
     records = records.assign(
         sex=pd.Categorical(records.sex, ["M", "F"]),
         seen=pd.Timestamp("2020-01-01"),
+        marks=[[1, 2]] * 90,
         eggs=records.eggs.astype("Int64").mask(records.eggs == 3),
         remark=np.resize(np.array(["=1", None, 2.5], dtype=object), 90),
     )
