@@ -7,7 +7,6 @@ from .conditional import LatentPrior
 from .evidence import Evidence
 from .sites import SMALLEST_PRECISION, SiteApproximation
 
-
 TOLERANCE = 1e-7
 
 

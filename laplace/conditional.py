@@ -1,5 +1,6 @@
 """The Gaussian distribution of the latent vector, given the hyperparameters and Gaussian observations of eta."""
 
+import math
 from functools import cache, cached_property
 
 import numpy as np
@@ -49,7 +50,9 @@ class LatentPrior:
         self.model, self.system, self.hyper = model, model.system, hyper
         self.covariances = [term.covariance.matrix(hyper) for term in self.system.terms]
         self.precisions = [1 / matrix if len(matrix) == 1 else np.linalg.inv(matrix) for matrix in self.covariances]
-        self.log_determinants = [float(np.linalg.slogdet(matrix)[1]) for matrix in self.covariances]
+        self.log_determinants = [
+            math.log(matrix.item()) if len(matrix) == 1 else np.linalg.slogdet(matrix)[1] for matrix in self.covariances
+        ]
         entries = [matrix[upper_triangle(len(matrix))] for matrix in self.precisions]
         self.values = self.system.prior_columns @ np.concatenate([np.empty(0), *entries])
         self.values[self.system.beta_positions] += model.beta_precision
@@ -76,7 +79,7 @@ class Conditional:
     """
 
     def __init__(self, prior: LatentPrior, weights: Floats, shift: Floats) -> None:
-        self.prior, self.weights = prior, weights
+        self.prior = prior
         self.system = system = prior.system
         values = system.pair_columns @ weights
         values += prior.values

@@ -73,8 +73,9 @@ class Coordinates:
 
     def _transform(self, free: Floats) -> tuple[Floats, Floats]:
         """The hyperparameters, and the log Jacobian of the map to them."""
-        hyper, jacobian = np.zeros((*free.shape[:-1], self._count)), np.zeros(free.shape[:-1])
-        hyper[..., self.positions] = np.clip(free, -200, 200)
+        # Each hyperparameter's values lie together in memory, since they are handled one at a time.
+        hyper, jacobian = np.zeros((*free.shape[:-1], self._count), order="F"), np.zeros(free.shape[:-1])
+        hyper[..., self.positions] = free.clip(-200, 200)
         for prior in self.design.priors:
             raw = hyper[..., prior.positions]
             if isinstance(prior, Lkj):

@@ -1,10 +1,12 @@
 """The contract of the three ways to integrate out the latent vector: exactly, by its mode, and by EP."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 from ..model.arrays import Floats
-from .conditional import Conditional, LatentModel
+from .conditional import Conditional, LatentModel, LatentPrior
+
+MOST_KEPT_ENTRIES = 15_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +35,33 @@ class RecordMoments:
     """E inverse_link(eta), where h² needs it."""
 
 
-class Integrator(Protocol):
-    model: LatentModel
-    factorisations: int
+class Integrator(ABC):
+    def __init__(self, model: LatentModel) -> None:
+        self.model, self.design = model, model.design
+        self.factorisations = 0
+        self._kept: dict[bytes, Conditional] = {}
 
+    @abstractmethod
     def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
-        """`slack` is an error in the value that the caller can bear. Raises `NotPositiveDefinite` on failure."""
+        """`slack` is a squared error that the caller can bear. Raises `NotPositiveDefinite` on failure."""
 
+    @abstractmethod
     def sites_at(self, hyper: Floats) -> Floats:
         """Sites that are good enough for the latent distribution, at a point within the explored region."""
 
-    def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
-        """The latent distribution at an evaluated point, perhaps on a system with more unrecorded animals."""
-
+    @abstractmethod
     def record_moments(self, conditional: Conditional, sites: Floats) -> RecordMoments: ...
+
+    @abstractmethod
+    def _condition(self, prior: LatentPrior, sites: Floats) -> Conditional: ...
+
+    def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
+        """The latent distribution at known sites, perhaps on a model with more unrecorded animals."""
+        kept = self._kept.pop(hyper.tobytes(), None) if model is self.model else None
+        return kept or self._condition(LatentPrior(model, hyper), sites)
+
+    def _keep(self, conditional: Conditional) -> None:
+        """Hold the latest conditionals, within a memory budget, since many become nodes."""
+        self._kept[conditional.prior.hyper.tobytes()] = conditional
+        if len(self._kept) * self.model.system.analysis.entries > MOST_KEPT_ENTRIES:
+            del self._kept[next(iter(self._kept))]

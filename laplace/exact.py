@@ -1,18 +1,19 @@
 """Gaussian data, for which the Laplace approximation is exact."""
 
+from functools import cached_property
+
 import numpy as np
 
-from ..model.arrays import Floats
+from ..model.arrays import Floats, Integers
 from ..model.design import Covariance
 from ..model.likelihood import Residuals
 from .conditional import Conditional, LatentModel, LatentPrior, add_matrix_gradient, matrix_directions
-from .evidence import Evidence, RecordMoments
+from .evidence import Evidence, Integrator, RecordMoments
 
 
-class Exact:
+class Exact(Integrator):
     def __init__(self, model: LatentModel) -> None:
-        self.model, self.design = model, model.design
-        self.factorisations = 0
+        super().__init__(model)
         self._residuals = Residuals(self.design)
         self._counts = np.bincount(self._residuals.pattern)
         self._adjusted = self.design.response - self.design.fixed.offset
@@ -20,18 +21,19 @@ class Exact:
     def sites_at(self, hyper: Floats) -> Floats:
         return np.empty((2, 0))
 
-    def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
-        return self._condition(model, hyper, self._residuals.tables(hyper)[0])
+    def _condition(self, prior: LatentPrior, sites: Floats) -> Conditional:
+        return self._observe(prior, self._residuals.tables(prior.hyper)[0])
 
-    def _condition(self, model: LatentModel, hyper: Floats, precision: Floats) -> Conditional:
+    def _observe(self, prior: LatentPrior, precision: Floats) -> Conditional:
         self.factorisations += 1
         weights = precision.ravel()[self._residuals.slot]
-        return Conditional(LatentPrior(model, hyper), weights, self._residuals.apply(precision, self._adjusted))
+        return Conditional(prior, weights, self._residuals.apply(precision, self._adjusted))
 
     def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
         residuals = self._residuals
         precision, constant = residuals.tables(hyper)
-        conditional = self._condition(self.model, hyper, precision)
+        conditional = self._observe(LatentPrior(self.model, hyper), precision)
+        self._keep(conditional)
         errors = self.design.response - conditional.eta
         scaled = residuals.apply(precision, errors)
         value = conditional.log_volume + self._counts @ constant - 0.5 * errors @ scaled
@@ -60,16 +62,25 @@ class Exact:
         weighted = {position: self._residuals.apply(precision, vector) for position, vector in vectors.items()}
         return conditional.information(vectors, weighted)
 
+    @cached_property
+    def _places(self) -> tuple[Integers, Integers]:
+        """Each record's observations (traits, records) and pairs (traits, traits, records), with −1 where missing."""
+        design, residuals = self.design, self._residuals
+        pairs = np.full((len(design.traits), len(design.traits), len(residuals.pattern)), -1)
+        first, second = design.trait[residuals.first], design.trait[residuals.second]
+        pairs[first, second, residuals.record] = pairs[second, first, residuals.record] = np.arange(len(first))
+        return pairs.diagonal().T, pairs
+
     def record_moments(self, conditional: Conditional, sites: Floats) -> RecordMoments:
         """Closed forms, on each record's errors e ~ N(ê, C) whitened by its residual precision."""
         design, residuals = self.design, self._residuals
         precision, constant = residuals.tables(conditional.prior.hyper)
         traits, constant = len(design.traits), constant[residuals.pattern]
-        errors, covariance = np.zeros((traits, len(constant))), np.zeros((traits, traits, len(constant)))
-        errors[design.trait, design.record] = design.response - conditional.eta
-        first, second = design.trait[residuals.first], design.trait[residuals.second]
-        covariance[first, second, residuals.record] = conditional.pair_covariance
-        covariance[second, first, residuals.record] = conditional.pair_covariance
+        errors = design.response - conditional.eta
+        errors, covariance = (
+            np.append(errors, 0)[self._places[0]],
+            np.append(conditional.pair_covariance, 0)[self._places[1]],
+        )
         # A missing trait has zeros in e and C, so any positive precision serves for it.
         padded = precision + np.eye(traits) * (precision == 0)
         root = np.linalg.cholesky(padded).transpose(1, 2, 0)[:, :, residuals.pattern]

@@ -35,13 +35,13 @@ class Nodes:
 
     def assign(self, places: Floats, rng: np.random.Generator) -> Integers:
         """A nearby node for each draw, such that nodes get their weights (Sinkhorn's optimal transport)."""
-        cost = (places**2).sum(axis=1)[:, None] - 2 * places @ self.places.T + (self.places**2).sum(axis=1)
-        chance = np.exp(-np.minimum((cost - cost.min(axis=1, keepdims=True)) / 1.5, 50))
+        cost = (self.places**2).sum(axis=1)[:, None] - 2 * self.places @ places.T
+        chance = np.exp(-np.minimum((cost - cost.min(axis=0)) / 1.5, 50))
         scale = self.weights.copy()
-        for _ in range(30):
-            scale = self.weights / ((1 / (chance @ scale)) @ chance)
-        below = np.cumsum(chance * scale, axis=1)
-        return (below[:, :-1] < rng.random((len(places), 1)) * below[:, -1:]).sum(axis=1)
+        for _ in range(20):
+            scale = self.weights / (chance @ (1 / (scale @ chance)))
+        below = (np.tri(len(scale)) * scale) @ chance
+        return (below[:-1] < rng.random(len(places)) * below[-1]).sum(axis=0)
 
 
 def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: Exploration, hyper: Floats) -> Nodes:

@@ -8,38 +8,31 @@ from ..model.arrays import Floats
 from ..model.cholesky import NotPositiveDefinite
 from ..model.errors import EngineError
 from .conditional import Conditional, LatentModel, LatentPrior
-from .evidence import Evidence, RecordMoments
+from .evidence import Evidence, Integrator, RecordMoments
 from .quadrature import kernel_derivatives, kernel_moments, tilted_moments
 
 SMALLEST_PRECISION = 1e-8
 MOST_NEWTON_STEPS = 100
 
 
-class SiteApproximation:
+class SiteApproximation(Integrator):
     """Sites are (precision, shift), standing for exp(−½ precision·eta² + shift·eta)."""
 
     tilts: bool
     """Whether a record's marginal of eta is its cavity times its likelihood, or else the Gaussian itself."""
 
     def __init__(self, model: LatentModel) -> None:
-        self.model, self.design = model, model.design
-        self.factorisations = 0
+        super().__init__(model)
         family = self.design.family
         self._data = np.array(self.design.response, dtype=float), np.array(self.design.size, dtype=float)
         self._kernel, self._mixture = family.compiled, np.array(family.probit_mixture).reshape(-1, 2)
         self._history: list[Evidence] = []
-
-    def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
-        raise NotImplementedError
 
     def sites_at(self, hyper: Floats) -> Floats:
         try:
             return self.evaluate(hyper, slack=0.3).sites
         except NotPositiveDefinite as error:
             raise EngineError("The latent approximation failed at plausible variances. Use the stan engine.") from error
-
-    def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
-        return self._condition(LatentPrior(model, hyper), sites)
 
     def _condition(self, prior: LatentPrior, sites: Floats) -> Conditional:
         self.factorisations += 1
@@ -129,6 +122,7 @@ class SiteApproximation:
         evidence = Evidence(
             hyper, value + float(self._constant(parameter).sum()), gradient, curvature, sites, converged
         )
+        self._keep(conditional)
         if converged:
             self._history.append(evidence)
         return evidence

@@ -30,6 +30,9 @@ class Residuals:
 
     def tables(self, hyper: Floats) -> tuple[Floats, Floats]:
         """For each pattern of traits: its precision (patterns, traits, traits) and its log normalising constant."""
+        if self._both.size == 1:
+            variance = hyper[self._design.residuals[0].variances,]
+            return 1 / variance[:, None, None], -0.5 * np.log(2 * np.pi * variance)
         identity = np.eye(self._both.shape[1])
         padded = np.where(self._both, self._design.residual_matrix(hyper), identity)
         constant = -0.5 * (np.linalg.slogdet(padded)[1] + np.trace(self._both, axis1=1, axis2=2) * np.log(2 * np.pi))
