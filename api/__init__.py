@@ -11,6 +11,7 @@ _HOMES = {
     "Fit": "model.fit",
     "fit": "compare.fitting",
     "load": "compare.fitting",
+    "FitWarning": "compare.fitting",
     "Comparison": "compare.comparison",
     "Tolerance": "compare.metrics",
     "compare_engines": "compare.running",
@@ -24,6 +25,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from .compare.comparison import Comparison as Comparison
+    from .compare.fitting import FitWarning as FitWarning
     from .compare.fitting import fit as fit
     from .compare.fitting import load as load
     from .compare.metrics import Tolerance as Tolerance

@@ -6,12 +6,24 @@ To add a command, declare it in `build_parser` and write `run_NAME(arguments) ->
 import argparse
 import atexit
 import gc
+import io
 import sys
+import warnings
 from pathlib import Path
 
 from .model.errors import EngineError, InputError
 
 DONE, BAD_INPUT, FAILED, INTERRUPTED = 0, 2, 3, 130
+
+
+def _listed(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]
+
+
+def _columns(text: str) -> dict[str, str]:
+    if len(names := _listed(text)) != 3:
+        raise argparse.ArgumentTypeError("give three names: the id's, the sire's and the dam's")
+    return dict(zip(("id", "sire", "dam"), names, strict=True))
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -36,26 +48,34 @@ def build_parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--engines",
         metavar="E,E,...",
-        type=lambda text: [name.strip() for name in text.split(",")],
+        type=_listed,
         help="by default laplace and stan, and for a trait that is not Gaussian laplace-classic too",
     )
     for seeded in (fit, compare):
         seeded.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
     stan = command("stan", "print a model's Stan program, or export it with its data", needs_out=False)
     stan.add_argument("--marginal", action="store_true", help="the program of the stan-marginal engine")
-    command("pedigree", "describe a pedigree, and export its inbreeding and inverse", "FILE", needs_out=False)
+    pedigree = command(
+        "pedigree", "describe a pedigree, and export its inbreeding and inverse", "FILE", needs_out=False
+    )
+    pedigree.add_argument("--pedigree-columns", metavar="ID,SIRE,DAM", type=_columns, help="the names of the columns")
+    pedigree.add_argument("--unknown", metavar="CODE,...", type=_listed, help="the codes for an unknown parent")
     return parser
 
 
 def main(argv: list[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # What the imports create lives for good, and sweeping it again and again would be a large part of a quick run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
         from . import commands
+        from .compare.fitting import FitWarning
 
-        return getattr(commands, f"run_{arguments.command}")(arguments)
+        with warnings.catch_warnings(action="ignore", category=FitWarning):  # commands report these themselves
+            return getattr(commands, f"run_{arguments.command}")(arguments)
     except (InputError, EngineError) as error:
         print(f"animalbayes: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED

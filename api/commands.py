@@ -15,8 +15,25 @@ from .model.output import check_output, write_csv, writing
 from .model.pedigree_description import describe_pedigree
 from .model.progress import announce
 
-FIT_FILES = ("summary.csv", "breeding_values.csv", "posterior.nc", "run.json", "report.html", "posteriors.png")
-COMPARISON_FILES = ("comparison.csv", "comparison.json", "report.html", "posteriors.png", "accuracy.png")
+FIT_FILES = (
+    "summary.csv",
+    "breeding_values.csv",
+    "posterior.nc",
+    "run.json",
+    "report.html",
+    "posteriors.png",
+    "predictive_check.png",
+    "traces.png",
+    "genetic_effects.csv",
+)
+COMPARISON_FILES = (
+    "comparison.csv",
+    "comparison.json",
+    "report.html",
+    "posteriors.png",
+    "accuracy.png",
+    "breeding_values.png",
+)
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -56,7 +73,7 @@ def run_stan(arguments: Namespace) -> int:
     if arguments.out is None:
         print(program.code)
         return DONE
-    with writing(arguments.out) as staging:
+    with writing(arguments.out, "stan program") as staging:
         program.export(staging)
     print(f"The program and its data are in {arguments.out}")
     return DONE
@@ -65,10 +82,10 @@ def run_stan(arguments: Namespace) -> int:
 def run_pedigree(arguments: Namespace) -> int:
     with showing_progress(always=True):
         announce("Reading the pedigree")
-        description = describe_pedigree(arguments.source)
+        description = describe_pedigree(arguments.source, **given(arguments, "pedigree_columns", "unknown"))
         if arguments.out is not None:
             announce("Writing the inbreeding and the inverse")
-            with writing(arguments.out) as staging:
+            with writing(arguments.out, "pedigree") as staging:
                 write_csv(staging / "inbreeding.csv", description.inbreeding(), index=False)
                 write_csv(staging / "inverse.csv", description.inverse(), index=False)
     print(description)

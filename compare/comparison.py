@@ -13,11 +13,11 @@ from ..model.breeding import all_effects
 from ..model.display import showing_progress
 from ..model.estimates import Block, Printable
 from ..model.fit import Fit
-from ..model.output import Location, our_files, read_json, write_csv, write_json, writing
+from ..model.output import INCOMPLETE, RESULT, Location, our_files, read_json, write_csv, write_json, writing
 from ..model.progress import announce
 from ..model.storage import FORMAT_VERSION
 from . import wording
-from .metrics import DEFAULT_TOLERANCE, Tolerance, Verdict, compare_marginals, effect_agreement, overall, varying
+from .metrics import DEFAULT_TOLERANCE, Tolerance, Verdict, compare_marginals, effect_agreement, overall
 from .report import write_comparison_report
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
     from ..model.plotting import Chart
 
-INCOMPLETE = "incomplete"
 PRINTED = ["mean", "reference_mean", "difference", "difference_mcse", "sd_ratio", "overlap", "verdict"]
 
 
@@ -120,17 +119,21 @@ class Comparison(Printable):
         If an engine did not finish, an earlier complete result is kept, and these go to its subfolder `incomplete`.
         """
         folder = Path(folder).expanduser()
-        within = INCOMPLETE if self.errors and _holds_complete_result(folder) else ""
-        with writing(folder, within=within) as staging:
-            for name, fit in self.fits.items():
-                announce(f"Saving the {name} fit")
-                (staging / name).mkdir()
-                fit.write(staging / name)
-            announce("Writing the comparison")
-            write_csv(staging / "comparison.csv", self.table)
-            write_json(staging / "comparison.json", self._record())
-            write_comparison_report(self, staging)
-        return folder / within
+        aside = bool(self.errors) and _holds_complete_result(folder)
+        place = INCOMPLETE if aside else ""
+        with writing(folder, INCOMPLETE if aside else RESULT) as staging:
+            self._write(staging / place)
+        return folder / place
+
+    def _write(self, folder: Path) -> None:
+        for name, fit in self.fits.items():
+            announce(f"Saving the {name} fit")
+            (folder / name).mkdir(parents=True)
+            fit.write(folder / name)
+        announce("Writing the comparison")
+        write_csv(folder / "comparison.csv", self.table)
+        write_json(folder / "comparison.json", self._record())
+        write_comparison_report(self, folder)
 
     def _record(self) -> dict[str, Any]:
         return {
@@ -147,7 +150,7 @@ class Comparison(Printable):
 
     def blocks(self) -> Iterable[Block]:
         yield self.recommendation
-        yield wording.headline(self.best_fit) if varying(self.best_fit) else ""
+        yield wording.headline(self.best_fit)
         yield "\n".join(wording.finding(self, name) for name in self.verdicts)
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
         yield self.table.loc[self.table["verdict"] != "", PRINTED]

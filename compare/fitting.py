@@ -1,5 +1,6 @@
 """Fitting a model with a named engine, and loading a saved fit."""
 
+import warnings
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from ..model.plotting import Chart
 
 BEST_SHOWN = 10
+
+
+class FitWarning(RuntimeWarning):
+    """A fit failed its own diagnostics, or an engine in a comparison did not finish."""
 
 
 class ReportedFit(Fit):
@@ -70,7 +75,10 @@ def fit(model: Model, engine: str = "laplace", *, seed: int = DEFAULT_SEED) -> R
     """Fit a model with `laplace`, `laplace-classic`, `stan` or `stan-marginal`. A seed always gives the same fit."""
     check_request(model, seed)
     announce(f"Fitting with {engine}")
-    return ReportedFit(model, run_engine(model.design, engine, seed=int(seed)))
+    result = ReportedFit(model, run_engine(model.design, engine, seed=int(seed)))
+    for failure in result.failures:
+        warnings.warn(f"{engine}: {failure}", FitWarning, stacklevel=3)
+    return result
 
 
 def load(folder: Location) -> ReportedFit:

@@ -140,10 +140,10 @@ def effect_agreement(own: pd.DataFrame, reference: pd.DataFrame) -> dict[str, fl
     """The posterior means' correlation and slope, the ratio of the SDs, and how much of the top tenth is shared."""
     x, y = reference["mean"].to_numpy(), own["mean"].to_numpy()
     covariance, top = np.cov(x, y), max(1, round(TOP_SHARE * len(x)))
-    best = (np.argpartition(-values, top - 1)[:top] for values in (x, y))
+    first, second = (np.argpartition(-values, top - 1)[:top] for values in (x, y))
     return {
         "correlation": covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]),
         "slope": covariance[0, 1] / covariance[0, 0],
         "sd_ratio": own["sd"].mean() / reference["sd"].mean(),
-        "top_shared": len(np.intersect1d(*best)) / top,
+        "top_shared": len(np.intersect1d(first, second)) / top,
     }

@@ -1,17 +1,18 @@
 """Running several engines on one model, and gathering fits into a comparison."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
 from ..model.display import showing_progress
-from ..model.errors import EngineError, InputError
+from ..model.errors import InputError
 from ..model.fit import Fit
 from ..model.model import Model
 from ..model.output import Location
 from .comparison import Comparison
 from .engines import DEFAULT_SEED, ENGINES, check_engine
-from .fitting import check_request, fit, load
+from .fitting import FitWarning, check_request, fit, load
 from .metrics import DEFAULT_TOLERANCE, Tolerance
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def compare_engines(
     for engine in sorted(set(engines), key=ENGINES.index):
         try:
             fits[engine] = fit(model, engine, seed=seed)
-        except (InputError, EngineError, OSError, MemoryError) as error:
+        except Exception as error:  # whatever the cause, the other engines' fits are worth keeping
+            warnings.warn(f"{engine} did not finish: {error}", FitWarning, stacklevel=3)
             errors[engine] = error
     if not fits:
         raise next(iter(errors.values()))

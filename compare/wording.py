@@ -75,7 +75,10 @@ def notes(comparison: "Comparison") -> list[str]:
     for name, fit in comparison.fits.items():
         for note in fit.notes:
             owners.setdefault(note, []).append(name)
-    found = [note if len(by) == len(comparison.fits) else f"{', '.join(by)}: {note}" for note, by in owners.items()]
+    found = [
+        note if len(by) == len(comparison.fits) or note.startswith(by[0]) else f"{', '.join(by)}: {note}"
+        for note, by in owners.items()
+    ]
     if comparison.reference and not comparison.fits[comparison.reference].posterior.is_markov:
         found.append("The reference is itself a Laplace fit. For an independent check, compare with stan.")
     return found

@@ -63,7 +63,8 @@ class _Display:
                 bar.update(task, description=activity, completed=fraction or 0, refresh=True)
 
     def _lines(self) -> None:
-        shown, when = ("", None), 0.0
+        shown: tuple[str, float | None] = ("", None)
+        when = 0.0
         while not self.done.wait(0.5):
             activity, fraction = state = self.state
             if state != shown and time.monotonic() - when > (LINE_INTERVAL if activity == shown[0] else PATIENCE):

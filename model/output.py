@@ -1,7 +1,7 @@
 """Output folders that change whole or not at all, and the CSV and JSON files in them.
 
-A folder's manifest lists the files that are ours. New files are staged in a hidden folder inside it and swapped in by
-renaming, under a journal from which a swap that was cut short is undone.
+A folder's manifest lists the files that are ours, by kind of output. New files are staged in a hidden folder inside it
+and swapped in by renaming, under a journal from which a swap that was cut short is undone.
 """
 
 import json
@@ -22,6 +22,7 @@ from .errors import InputError, first_few
 type Location = str | PathLike[str]
 
 MANIFEST = "animalbayes-files.json"
+RESULT, INCOMPLETE = "result", "incomplete"
 _WORK, _LOCK = ".animalbayes-work", ".animalbayes.lock"
 
 
@@ -31,14 +32,14 @@ def check_output(folder: Location, names: Collection[str] = ()) -> None:
     with _explained(folder):
         tempfile.TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())).close()
         recover(folder)
-        _refuse_foreign(folder, names)
+        _refuse_foreign(folder, names, RESULT)
 
 
 @contextmanager
-def writing(folder: Location, *, within: str = "") -> Iterator[Path]:
-    """An empty folder to write in. If the block succeeds, its files replace all of ours in `folder`.
+def writing(folder: Location, kind: str = RESULT) -> Iterator[Path]:
+    """An empty folder to write in. If the block succeeds, its files replace ours of the same kind in `folder`.
 
-    With `within`, they go to that subfolder, and our files outside it stay.
+    So an export does not cost the user a fit, nor the reverse. A result also replaces `INCOMPLETE` output.
     """
     folder = Path(folder).expanduser()
     with _explained(folder):
@@ -46,10 +47,10 @@ def writing(folder: Location, *, within: str = "") -> Iterator[Path]:
         with FileLock(folder / _LOCK):
             _roll_back(folder)
             try:
-                staging = folder / _WORK / "new" / within
+                staging = folder / _WORK / "new"
                 staging.mkdir(parents=True)
                 yield staging
-                _swap(folder, within)
+                _swap(folder, kind)
             finally:
                 _roll_back(folder)
 
@@ -61,14 +62,19 @@ def recover(folder: Path) -> None:
             _roll_back(folder)
 
 
-def our_files(folder: Path) -> set[str]:
-    """The files in the folder that its manifest lists, as relative paths."""
-    if not (folder / MANIFEST).is_file():
-        return set()
-    inside = (
-        name for name in read_json(folder / MANIFEST) if (folder / name).resolve().is_relative_to(folder.resolve())
-    )
-    return {MANIFEST, *(name for name in inside if (folder / name).is_file())}
+def our_files(folder: Path, kind: str = RESULT) -> set[str]:
+    """The files in the folder that new output of this kind replaces, as relative paths."""
+    listed = (name for own, names in _manifest(folder).items() if own in _replaced_by(kind) for name in names)
+    inside = (name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve()))
+    return {name for name in inside if (folder / name).is_file()}
+
+
+def _manifest(folder: Path) -> dict[str, list[str]]:
+    return read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else {}
+
+
+def _replaced_by(kind: str) -> set[str]:
+    return {RESULT, INCOMPLETE} if kind == RESULT else {kind}
 
 
 @contextmanager
@@ -86,23 +92,23 @@ def _files_under(folder: Path) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
-def _refuse_foreign(folder: Path, names: Collection[str]) -> None:
-    ours = our_files(folder)
+def _refuse_foreign(folder: Path, names: Collection[str], kind: str) -> None:
     taken = {name for name in names if (folder / name).exists()}
     taken |= {parent.as_posix() for name in names for parent in Path(name).parents if (folder / parent).is_file()}
-    if foreign := sorted(taken - ours):
+    if foreign := sorted(taken - our_files(folder, kind)):
         raise InputError(
             f"{folder} holds {first_few(foreign)}, which animalbayes did not write and would have to replace. "
             "Move that away, or choose another output folder."
         )
 
 
-def _swap(folder: Path, within: str) -> None:
-    work, ours = folder / _WORK, our_files(folder)
-    replaced = {name for name in ours if name == MANIFEST or Path(name).is_relative_to(within)}
+def _swap(folder: Path, kind: str) -> None:
+    work, manifest = folder / _WORK, _manifest(folder)
+    replaced = our_files(folder, kind) | ({MANIFEST} if manifest else set())
     fresh = _files_under(work / "new")
-    _refuse_foreign(folder, fresh)
-    write_json(work / "new" / MANIFEST, sorted(fresh | (ours - replaced)))
+    _refuse_foreign(folder, fresh, kind)
+    others = {own: names for own, names in manifest.items() if own not in _replaced_by(kind)}
+    write_json(work / "new" / MANIFEST, others | {kind: sorted(fresh)})
     write_json(work / "plan.json", sorted(fresh | {MANIFEST}))
     (work / "plan.json").replace(work / "journal.json")
     _move(replaced, folder, work / "old")

@@ -25,7 +25,7 @@ STYLE: Any = {
     "text.parse_math": False,  # a `$` in a column's name is a dollar sign
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={PALETTE})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

@@ -88,9 +88,7 @@ def predictive_check(design: Design, posterior: Posterior, draws: int) -> Predic
             values = responses[:, rows]
             for name, value in _statistics(design, values).items():
                 statistics.setdefault(trait_name(design, name, trait), []).append(value)
-            # The outer bins take in whatever lies beyond them.
-            inside = np.clip(values, edges[trait][0], edges[trait][-1])
-            shares[trait] += [np.histogram(x, len(edges[trait]) - 1, edges[trait][[0, -1]])[0] / len(x) for x in inside]
+            shares[trait] += [_shares(row, edges[trait]) for row in values]
 
     measure(design.response[None])
     for batch in batches(posterior, choose_positions(posterior, draws)):
@@ -108,6 +106,12 @@ def _edges(design: Design, response: Floats) -> Floats:
     top = max(np.quantile(response, 0.995, method="higher"), 1)
     step = np.ceil((top + 1) / BINS)
     return np.arange(0, top + 1 + step, step) - 0.5
+
+
+def _shares(values: Floats, edges: Floats) -> Floats:
+    """The outer bins take in whatever lies beyond them."""
+    bins = np.clip((values - edges[0]) / (edges[1] - edges[0]), 0, len(edges) - 2).astype(int)
+    return np.bincount(bins, minlength=len(edges) - 1) / len(values)
 
 
 def _statistics(design: Design, values: Floats) -> dict[str, Floats]:

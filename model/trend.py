@@ -73,7 +73,7 @@ class Trend(Printable):
 
     def plot(self) -> "Chart":
         """Phenotypes and year effects, mean breeding values, and the change from the first cohort to the last."""
-        from .plotting import BLUE, GREY, INK, ORANGE, draw_density, panels, shorten
+        from .plotting import BLUE, GREY, INK, ORANGE, add_legend, draw_density, panels, shorten
 
         table = self.table
         with panels(3, height=2.7) as (figure, (outward, genetic, change)):
@@ -82,11 +82,11 @@ class Trend(Printable):
                 outward.plot(
                     self.context["year_effect"].dropna(), "s--", color=ORANGE, markersize=3, label="year effect"
                 )
-            outward.legend()
+            add_legend(figure, outward)
             outward.set(title="Records, centred", xlabel=shorten(self.column))
             genetic.fill_between(table.index, table["q2.5"], table["q97.5"], color=BLUE, alpha=0.15, linewidth=0)
             genetic.plot(table["mean"], "o-", color=BLUE, markersize=3)
-            genetic.set(title="Mean breeding value, 95% interval", xlabel=shorten(self.column))
+            genetic.set(title="Mean breeding value", xlabel=shorten(self.column), ylabel="mean and 95% interval")
             for panel in (outward, genetic):
                 panel.axhline(0, color=GREY, linewidth=0.6, zorder=0)
                 panel.locator_params(axis="x", integer=True)

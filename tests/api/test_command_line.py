@@ -3,11 +3,10 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
-
-import animalbayes as ab
 from animalbayes.cli import main
 from animalbayes.compare import fitting
 from animalbayes.compare.engines import run_engine
@@ -91,7 +90,8 @@ def test_the_stan_program_is_printed_and_exported(project, capsys):
 
 
 def test_pedigree_exports_the_inbreeding_and_the_inverse(project, population, capsys):
-    assert main(["pedigree", "pedigree.csv", "--out", "out"]) == 0
+    population.pedigree.replace("", "-999").set_axis(["x", "y", "z"], axis=1).to_csv("odd.csv", index=False)
+    assert main(["pedigree", "odd.csv", "--out", "out", "--pedigree-columns", "x,y,z", "--unknown", "-999"]) == 0
     assert "250" in capsys.readouterr().out
     inbreeding = pd.read_csv("out/inbreeding.csv", index_col="id")["inbreeding"][population.ids]
     assert inbreeding.to_numpy() == pytest.approx(np.diag(population.relationship) - 1)

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from animalbayes.compare.engines import run_engine
 
 from ..model.results.conftest import binary, bivariate, gaussian, population  # noqa: F401

@@ -1,10 +1,9 @@
 import json
 import re
 
+import animalbayes as ab
 import pandas as pd
 import pytest
-
-import animalbayes as ab
 from animalbayes.compare import fitting
 from animalbayes.compare.engines import run_engine
 
@@ -62,7 +61,8 @@ def test_correlations_count_in_the_verdict(bivariate, chained):
 
 def test_when_stan_fails_the_laplace_fit_is_saved_and_an_earlier_result_kept(gaussian, stan_is, chained, tmp_path):
     stan_is(broken)
-    partial = ab.compare_engines(gaussian.model)
+    with pytest.warns(ab.FitWarning, match="stan did not finish"):
+        partial = ab.compare_engines(gaussian.model)
     assert partial.verdicts == {"laplace": "inconclusive", "stan": "inconclusive"}
     assert "the compiler crashed" in repr(partial)
     assert partial.save(tmp_path) == tmp_path

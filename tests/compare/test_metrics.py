@@ -1,11 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
-
 from animalbayes.compare.metrics import Marginal, Tolerance, distances, effect_agreement, overall, overlap
 from animalbayes.model.posterior import MARGINAL_COLUMNS
 from animalbayes.model.summary import describe
+from scipy import stats
 
 
 def marginal(draws):

@@ -1,10 +1,9 @@
 from types import SimpleNamespace
 
+import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
-
-import animalbayes as ab
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,8 @@
+import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-
-import animalbayes as ab
 
 
 def assert_normal(draws, mean, variance):

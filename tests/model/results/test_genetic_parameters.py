@@ -1,8 +1,7 @@
+import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
-
-import animalbayes as ab
 
 
 def test_the_fixed_effects_variance_can_be_included(gaussian, population):

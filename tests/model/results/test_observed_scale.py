@@ -1,14 +1,13 @@
 from types import SimpleNamespace
 
+import animalbayes as ab
 import numpy as np
 import pytest
-from scipy import sparse
-
-import animalbayes as ab
 from animalbayes.model.design import Component
 from animalbayes.model.families import FAMILIES, BinomialLogit
 from animalbayes.model.fixed_part import fixed_part
 from animalbayes.model.observed_scale import observed_scale
+from scipy import sparse
 
 
 def design_of(family, matrix, size):

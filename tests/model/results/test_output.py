@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
 from animalbayes import InputError
 from animalbayes.model.output import MANIFEST, check_output, recover, write_csv, write_json, writing
 
@@ -51,7 +50,7 @@ def test_a_foreign_file_is_not_replaced(tmp_path):
 def test_a_manifest_cannot_claim_files_outside_its_folder(tmp_path):
     (tmp_path / "thesis.txt").write_text("mine")
     save(tmp_path / "out", FIRST)
-    write_json(tmp_path / "out" / MANIFEST, [*FIRST, "../thesis.txt", str(tmp_path / "thesis.txt")])
+    write_json(tmp_path / "out" / MANIFEST, {"result": [*FIRST, "../thesis.txt", str(tmp_path / "thesis.txt")]})
     save(tmp_path / "out", SECOND)
     assert (tmp_path / "thesis.txt").read_text() == "mine"
 
@@ -98,13 +97,15 @@ def test_the_earlier_result_comes_back_after_a_kill_in_the_swap(tmp_path):
     assert contents(tmp_path) == FIRST
 
 
-def test_writing_within_a_subfolder_keeps_the_rest_until_the_next_whole_result(tmp_path):
+def test_other_kinds_of_output_stay_but_a_result_replaces_an_incomplete_one(tmp_path):
+    save(tmp_path, {"inverse.csv": "export"}, kind="pedigree")
     save(tmp_path, FIRST)
-    save(tmp_path, {"gone.csv": "x"}, within="part")
-    save(tmp_path, {"a.csv": "part a"}, within="part")
-    assert contents(tmp_path) == FIRST | {"part/a.csv": "part a"}
+    save(tmp_path, {"part/gone.csv": "x"}, kind="incomplete")
+    save(tmp_path, {"part/a.csv": "part a"}, kind="incomplete")
+    assert contents(tmp_path) == FIRST | {"inverse.csv": "export", "part/a.csv": "part a"}
     save(tmp_path, SECOND)
-    assert contents(tmp_path) == SECOND
+    save(tmp_path, {"inverse.csv": "again"}, kind="pedigree")
+    assert contents(tmp_path) == SECOND | {"inverse.csv": "again"}
 
 
 def test_checking_a_folder_creates_nothing_and_refuses_a_file(tmp_path):

@@ -1,11 +1,10 @@
 import json
 
+import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
 import xarray
-
-import animalbayes as ab
 
 
 @pytest.fixture(scope="module")
