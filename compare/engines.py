@@ -29,8 +29,9 @@ def run_engine(design: Design, engine: str, *, seed: int = DEFAULT_SEED, effects
 def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
     """The source of joint draws for a stored posterior."""
     if posterior.engine.startswith("laplace"):
-        from ..laplace.draws import restore_effects as restore
-    else:
-        from ..stan.effects import restore_effects as restore
+        from ..laplace import draws
 
-    return restore(design, posterior, arrays)
+        return draws.restore_effects(design, posterior, arrays)
+    from ..stan import effects
+
+    return effects.restore_effects(design, posterior, arrays)

@@ -56,9 +56,9 @@ class Exact(Integrator):
         vectors = conditional.working_vectors()
         for block in self.design.residuals:
             for position, direction in matrix_directions(block).items():
-                table = np.zeros_like(precision)
-                table[:, *self._traits(block)] = direction
-                vectors[position] = self._residuals.apply(table, scaled)
+                table = np.zeros(precision.shape[1:])
+                table[self._traits(block)] = direction
+                vectors[position] = self._residuals.apply(np.broadcast_to(table, precision.shape), scaled)
         weighted = {position: self._residuals.apply(precision, vector) for position, vector in vectors.items()}
         return conditional.information(vectors, weighted)
 

@@ -56,7 +56,8 @@ def find_mode(integrator: Integrator, coordinates: Coordinates) -> tuple[list[Po
         )
     if not coordinates.dimension:
         return [best], best.free, np.empty((0, 0))
-    points, secants, reach = [] if slack else [best], [], LONGEST_STEP
+    points, reach = [] if slack else [best], LONGEST_STEP
+    secants: list[tuple[Floats, Floats]] = []
     gradient, curvature = _local_model(best, coordinates)
     for _ in range(MOST_STEPS):
         announce("Finding the mode of the variances")
@@ -69,7 +70,7 @@ def find_mode(integrator: Integrator, coordinates: Coordinates) -> tuple[list[Po
         point = visit(integrator, coordinates, best.free + step, slack=slack)
         points += [point] if point and not slack else []
         if point is None or point.height < best.height - 0.1 - 0.02 * gain:
-            reach = abs(step).max() / 3
+            reach = float(abs(step).max()) / 3
             continue
         previous, best, reach = gradient, point, min(3 * reach, LONGEST_STEP)
         gradient, curvature = _local_model(best, coordinates)

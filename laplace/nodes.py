@@ -74,7 +74,7 @@ def _moments(places: Floats, pool_sd: Floats, sample_sd: Floats, weights: Floats
     dimension = places.shape[1]
     upper = upper_triangle(dimension)
     rows = [np.full((1, len(places)), 100.0), 5 * places.T, (places[:, upper[0]] * places[:, upper[1]]).T]
-    goals = [[100.0], np.zeros(dimension), np.eye(dimension)[upper]]
+    goals = [np.array([100.0]), np.zeros(dimension), np.eye(dimension)[upper]]
     # An effect scales with its SD, so the moments of any SD that the data leave vague must hold too.
     for values, at_points in zip(sample_sd.T, pool_sd.T, strict=True):
         values = np.minimum(values, at_points.max())
@@ -84,7 +84,7 @@ def _moments(places: Floats, pool_sd: Floats, sample_sd: Floats, weights: Floats
         for power in range(1, 5) if spread > 0.1 else ():
             scale = min(4 * spread, 2) / np.sqrt(weights @ moment**2)
             rows.append(scale * (at_points[None] / mean - 1) ** power)
-            goals.append([scale * weights @ moment])
+            goals.append(scale * weights[None] @ moment)
             moment = moment * values
     return np.vstack(rows), np.concatenate(goals)
 

@@ -38,7 +38,8 @@ class System:
         self.transposed = self.matrix.T
         observations = np.arange(len(design.response))
         pairs = Residuals(design) if len(design.traits) > 1 else None
-        self.first, self.second = (pairs.first, pairs.second) if pairs else (observations, observations)
+        self.first: Integers = pairs.first if pairs else observations
+        self.second: Integers = pairs.second if pairs else observations
         counts = self._product_counts()
         self.analysis = analysis = Analysis(self._pattern(design))
         arrays = self.matrix.indptr, analysis.rank[self.matrix.indices], self.matrix.data

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 from sksparse import amd
 
-from .arrays import Flags, Integers
+from .arrays import Flags, Index, Integers
 from .errors import InputError
 
 MOST_FACTOR_ENTRIES = 200_000_000
@@ -110,7 +110,7 @@ def _fill(
 
 
 @numba.njit(cache=True, inline="always")
-def locate(indptr: Integers, indices: Integers, row: int, column: int) -> int:
+def locate(indptr: Integers, indices: Integers, row: Index, column: Index) -> int:
     """The position of L[row, column], which must be in the pattern, by bisection between the two possible ends."""
     low = max(indptr[column], indptr[column + 1] - (len(indptr) - 1 - row))
     high = min(indptr[column + 1] - 1, indptr[column] + row - column)

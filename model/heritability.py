@@ -34,7 +34,8 @@ def direct_maternal_covariance(design: Design, hyper: Floats, trait: int = 0) ->
     pair = positions(design, trait, "animal")[:1] + positions(design, trait, "maternal")[:1]
     for term in design.terms:
         if len(pair) == 2 and set(pair) <= set(term.covariance.variances):
-            return term.covariance.matrix(hyper)[..., *map(term.covariance.variances.index, pair)]
+            row, column = map(term.covariance.variances.index, pair)
+            return term.covariance.matrix(hyper)[..., row, column]
     return None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from .arrays import Floats, Integers, Labels
+from .arrays import Integers, Labels
 from .formula import RandomTerm
 from .ids import distinct, locate, role_of
 from .pedigree import UNKNOWN, Pedigree
@@ -90,10 +90,4 @@ def with_founders(base: Structure, labels: Labels, child: Integers, slot: Intege
     pedigree = Pedigree(joined, *np.hstack([np.full((2, count), UNKNOWN), parents]))
     # A new, unrelated parent changes nobody's inbreeding, and takes over a quarter of its offspring's variance.
     mendelian = base.mendelian - np.bincount(child[linked], minlength=base.size) / 4
-    return with_inbreeding(pedigree, np.append(np.zeros(count), base.inbreeding), np.append(np.ones(count), mendelian))
-
-
-def with_inbreeding(pedigree: Pedigree, inbreeding: Floats, mendelian: Floats) -> Pedigree:
-    """Spare a pedigree the calculation of what is already known."""
-    pedigree.__dict__["_inbreeding_and_mendelian"] = inbreeding, mendelian
-    return pedigree
+    return pedigree.knowing(np.append(np.zeros(count), base.inbreeding), np.append(np.ones(count), mendelian))

@@ -13,7 +13,6 @@ from scipy import sparse
 
 from .arrays import Labels
 from .errors import InputError
-from .levels import with_inbreeding
 from .matrix_reader import MatrixFile
 from .pedigree import Pedigree
 from .pedigree_reader import PedigreeFile
@@ -119,7 +118,7 @@ BUILDERS: dict[str, Any] = KINDS | {
     "frame": _frame,
     "factor": pd.Categorical.from_codes,
     "column": lambda values, dtype: pd.Series(values, dtype=dtype),
-    "pedigree": lambda labels, sire, dam, *known: with_inbreeding(Pedigree(labels, sire, dam), *known),
+    "pedigree": lambda labels, sire, dam, *known: Pedigree(labels, sire, dam).knowing(*known),
     "dict": lambda *pairs: dict(pairs),
     "tuple": lambda *items: items,
 }

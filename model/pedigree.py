@@ -92,8 +92,12 @@ class Pedigree:
         """The pedigree of the kept animals, who must include their own ancestors."""
         position = np.append(np.cumsum(kept) - 1, UNKNOWN)
         part = Pedigree(self.labels[kept], position[self.sire[kept]], position[self.dam[kept]])
-        part.__dict__["_inbreeding_and_mendelian"] = self.inbreeding[kept], self.mendelian[kept]
-        return part
+        return part.knowing(self.inbreeding[kept], self.mendelian[kept])
+
+    def knowing(self, inbreeding: Floats, mendelian: Floats) -> "Pedigree":
+        """This pedigree, spared the calculation of what is already known."""
+        vars(self)["_inbreeding_and_mendelian"] = inbreeding, mendelian
+        return self
 
 
 @numba.njit(cache=True)

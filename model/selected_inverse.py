@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from scipy.linalg import lapack
 
-from .arrays import Floats, Integers
+from .arrays import Floats, Index, Integers
 from .elimination import Elimination, locate
 
 SMALLEST_LAPACK_BLOCK = 48
@@ -68,7 +68,7 @@ def _gather(indptr: Integers, indices: Integers, inverse: Floats, rows: Integers
 
 
 @numba.njit(cache=True, inline="always")
-def _shares_rows(indptr: Integers, indices: Integers, earlier: int, later: int) -> bool:
+def _shares_rows(indptr: Integers, indices: Integers, earlier: Index, later: Index) -> bool:
     """Whether the rows of column `later` are just the last rows of column `earlier`."""
     position = indptr[earlier + 1] - (indptr[later + 1] - indptr[later])
     return position > indptr[earlier] and indices[position] == later
