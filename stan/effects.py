@@ -112,7 +112,7 @@ def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floa
     """The effects of a stored posterior."""
     count = posterior.rate.size
     return StanEffects(
-        cache(lambda: reduce(design, marginal=posterior.engine == "stan-marginal")),
+        cache(lambda: reduce(design, marginal=posterior.diagnostics["rotated"])),
         posterior.seed,
         posterior.hyper.reshape(count, posterior.hyper.shape[-1]),
         posterior.beta.reshape(count, posterior.beta.shape[-1]),

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from ..model.design import Design
 from ..model.posterior import Posterior
-from .chains import CHAINS, MAX_DEPTH, Chains
+from .chains import Chains
+from .diagnostics import describe_run, failures_of
 from .draws import Draws
 from .effects import StanEffects
+from .marginal import main_term, obstacle
 from .processes import exit_on_terminate
-from .program import compile_program
-from .sampler import EFFECTIVE_DRAWS, NEGLIGIBLE_DIVERGENCES, RHAT, Sampler
+from .program import StanProgram, compile_program
+from .sampler import Sampler
 from .summaries import summarise_effects
 from .toolchain import executable, require_cmdstan
 
@@ -23,26 +26,30 @@ SUMMARY_DRAWS = 4000
 SAVED_DRAWS, SAVED_VALUES = 1000, 20_000_000
 """The fit keeps the sampled effects of at most this many draws, and this many values."""
 
+ROTATED = (
+    "Stan mixed poorly while it sampled the breeding values, as it does when the residual variance may be near zero. "
+    "These draws are of the same posterior with the breeding values integrated out, as in `stan-marginal`."
+)
+
 
 def sample(design: Design, *, marginal: bool, seed: int, effects: bool) -> Posterior:
     """The posterior by Stan's NUTS. With `marginal`, the structured term of a Gaussian model is integrated out."""
-    began = time.perf_counter()
+    began, notes = time.perf_counter(), []
     require_cmdstan()
+    seconds: Any = Counter()
     program = compile_program(design, marginal=marginal)
-    compiling = time.perf_counter()
-    compiled = executable(program.code)
-    seconds, cpu = {"compile": time.perf_counter() - compiling}, _children_cpu()
-    rng = np.random.default_rng(seed)
-    with exit_on_terminate(), tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:
-        sampler = Sampler(program, Chains(compiled, Path(folder), rng), rng)
-        draws = sampler.run()
-    seconds |= sampler.seconds | {"cpu": _children_cpu() - cpu}
+    can_rotate = not marginal and obstacle(design) is None and main_term(design) is not None
+    draws, diagnostics = _run(program, seed, seconds, persist=not can_rotate)
+    if rotated := can_rotate and bool(failures_of(diagnostics)):
+        notes.append(ROTATED)
+        seconds["warmup"] += seconds.pop("sampling")
+        program = compile_program(design, marginal=True)
+        draws, diagnostics = _run(program, seed, seconds, persist=True)
 
     count, reduction = draws.rate.size, program.reduction
     hyper, beta, effect = (array.reshape(count, array.shape[-1]) for array in (draws.hyper, draws.beta, draws.effect))
     source = StanEffects(lambda: reduction, seed, hyper, beta, np.arange(count), effect)
-    marginals, criteria, notes = summarise_effects(design, source.thinned(SUMMARY_DRAWS), marginals=effects)
-    diagnostics = _diagnostics(design, sampler, draws)
+    marginals, criteria, cautions = summarise_effects(design, source.thinned(SUMMARY_DRAWS), marginals=effects)
     return Posterior(
         engine="stan-marginal" if marginal else "stan",
         seed=seed,
@@ -52,62 +59,27 @@ def sample(design: Design, *, marginal: bool, seed: int, effects: bool) -> Poste
         marginals=marginals,
         effects=source.thinned(min(SAVED_DRAWS, SAVED_VALUES // max(reduction.levels, 1))) if effects else None,
         criteria=criteria,
-        diagnostics=diagnostics,
-        failures=_failures(diagnostics),
-        notes=notes,
-        seconds=seconds | {"total": time.perf_counter() - began},
+        diagnostics=diagnostics | {"rotated": marginal or rotated},
+        failures=failures_of(diagnostics),
+        notes=(*notes, *cautions),
+        seconds={**seconds, "total": time.perf_counter() - began},
         sample_stats=draws.statistics | {"diverging": draws.statistics["diverging"].astype(bool)},
     )
+
+
+def _run(program: StanProgram, seed: int, seconds: Any, *, persist: bool) -> tuple[Draws, dict[str, Any]]:
+    """The draws and their diagnostics. The time that they took is added to the counter `seconds`."""
+    began, rng = time.perf_counter(), np.random.default_rng(seed)
+    compiled = executable(program.code)
+    seconds["compile"] += time.perf_counter() - began
+    cpu = _children_cpu()
+    with exit_on_terminate(), tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:
+        sampler = Sampler(program, Chains(compiled, Path(folder), rng), rng)
+        draws = sampler.run(persist=persist)
+    seconds.update(sampler.seconds, cpu=_children_cpu() - cpu)
+    return draws, describe_run(sampler, draws)
 
 
 def _children_cpu() -> float:
     times = os.times()
     return times.children_user + times.children_system
-
-
-def _diagnostics(design: Design, sampler: Sampler, draws: Draws) -> dict[str, Any]:
-    table, statistics = draws.diagnose(design), draws.statistics
-    worst: dict[str, Any] = {}
-    for key, column, choose in (
-        ("max_rhat", "rhat", np.argmax),
-        ("min_ess", "ess", np.argmin),
-        ("min_ess_tail", "ess_tail", np.argmin),
-    ):
-        name = list(table)[choose([row[column] for row in table.values()])]
-        worst |= {key: table[name][column], f"{key}_parameter": name}
-    energy = statistics["energy"]
-    return worst | {
-        "chains": CHAINS,
-        "warmup": sampler.warmup,
-        "iterations": sampler.iterations,
-        "thin": sampler.thin,
-        "draws": draws.rate.size,
-        "divergences": int(statistics["diverging"].sum()),
-        "at_max_depth": int((statistics["tree_depth"] >= MAX_DEPTH).sum()),
-        "min_bfmi": float(((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1)).min()),
-        "target_acceptance": sampler.acceptance,
-        "step_size": sampler.chains.step_size,
-        "leapfrog_steps": float(statistics["n_steps"].mean()),
-        "sampled_effects": sampler.program.reduction.levels,
-    }
-
-
-def _failures(diagnostics: dict[str, Any]) -> tuple[str, ...]:
-    after, failures = f"after {diagnostics['iterations']:,} iterations of each chain", []
-    if not diagnostics["max_rhat"] <= RHAT:
-        failures.append(
-            f"Stan's chains disagree: R-hat of {diagnostics['max_rhat_parameter']} is {diagnostics['max_rhat']:.3f} "
-            f"{after}, and should be below {RHAT}."
-        )
-    for key, part in (("min_ess", "bulk"), ("min_ess_tail", "tail")):
-        if not diagnostics[key] >= EFFECTIVE_DRAWS:
-            failures.append(
-                f"Stan has {diagnostics[key]:.0f} effective draws ({part}) of {diagnostics[f'{key}_parameter']} "
-                f"{after}, and needs {EFFECTIVE_DRAWS:,}."
-            )
-    if diagnostics["divergences"] > NEGLIGIBLE_DIVERGENCES * diagnostics["draws"]:
-        failures.append(
-            f"{diagnostics['divergences']:,} of Stan's {diagnostics['draws']:,} draws diverged, even with small steps, "
-            "so part of the posterior may be missed. A prior that rules out extreme variances usually cures this."
-        )
-    return tuple(failures)

@@ -15,64 +15,63 @@ from .rotations import Rotation
 from .splits import Split, integrate_all, needed_and_childless, split_levels
 
 MOST_RECORDS = 10_000
-MOST_DENSE_ENTRIES = 2_000_000
+MOST_DENSE_ENTRIES = 1_000_000
 """Rotation makes the other terms' design dense. Past this, `stan` is much the faster."""
 _BLOCK_VALUES = 20_000_000
 
 
 def reduce_marginally(design: Design) -> Reduction:
-    """Integrates out the structured term. Independent terms are sampled."""
-    if not design.is_gaussian:
-        raise _refusal(f"it needs a Gaussian trait, and this one is {design.family.name}")
-    structured = [term for term in design.terms if not isinstance(term.structure, Independent)]
-    if not structured:
+    """Integrates out the structured term with the most recorded levels. Any other term is sampled."""
+    if reason := obstacle(design):
+        raise InputError(f"`stan-marginal` cannot fit this model: {reason}. Use the engine `stan`.")
+    main = main_term(design)
+    if main is None:
         return reduce_design(design)
-    if len(structured) > 1:
-        raise _refusal(f"it integrates out one term with a pedigree or matrix, and this model has {len(structured)}")
-    main = structured[0]
-    _check_size(design, main)
-    common, enters = _common_incidence(design, main)
+    entries = _entries(design, main)
     announce("Finding the eigenvectors of the relationships")
     whole = integrate_all(main)
-    values, vectors = linalg.eigh(_among_records(common, whole), overwrite_a=True, driver="evd")
+    values, vectors = linalg.eigh(_among_records(next(iter(entries.values())), whole), overwrite_a=True, driver="evd")
     rotation = Rotation(design, vectors.T)
     load = residual_load(rotation)
-    for (i, first), (j, second) in product(enters, repeat=2):
+    for (i, first), (j, second) in product(entries, repeat=2):
         load[:, first, second, moment_position(main.covariance, i, j)] += np.maximum(values, 0)
     splits = (whole if term is main else split_levels(term, needed_and_childless(term)[0]) for term in design.terms)
     return Reduction(design, rotation, tuple(splits), load, integrates=True)
 
 
-def _refusal(reason: str) -> InputError:
-    return InputError(f"`stan-marginal` cannot fit this model: {reason}. Use the engine `stan`.")
-
-
-def _check_size(design: Design, main: Term) -> None:
-    records = int(design.record[-1]) + 1
+def obstacle(design: Design) -> str | None:
+    """Why the design cannot be rotated, if it cannot."""
+    if not design.is_gaussian:
+        return f"it needs a Gaussian trait, and this one is {design.family.name}"
+    main, records = main_term(design), int(design.record[-1]) + 1
+    if main is None:
+        return None
     if records > MOST_RECORDS:
-        raise _refusal(f"it rotates at most {MOST_RECORDS:,} records, and there are {records:,}")
+        return f"it rotates at most {MOST_RECORDS:,} records, and there are {records:,}"
     if records * len(design.traits) != len(design.record):
-        raise _refusal("it needs every trait in every record")
-    columns = sum(term.structure.size * term.covariance.size for term in design.terms if term is not main)
-    if columns * len(design.record) > MOST_DENSE_ENTRIES:
-        raise _refusal(
-            f"its independent terms have {columns:,} levels, and with this many records it takes at most "
-            f"{MOST_DENSE_ENTRIES // len(design.record):,}"
-        )
+        return "it needs every trait in every record"
+    first, *others = _entries(design, main).values()
+    if any((other != first).nnz for other in others):
+        return "no one rotation removes a genetic slope or a direct-maternal covariance"
+    columns = sum(len(term.informed) * term.covariance.size for term in design.terms if term is not main)
+    if columns > (most := MOST_DENSE_ENTRIES // len(design.record)):
+        return f"its other terms have {columns:,} levels, and with this many records it takes at most {most:,}"
+    return None
 
 
-def _common_incidence(design: Design, term: Term) -> tuple[sparse.csr_array, list[tuple[int, int]]]:
-    """The one Z (records, levels) through which components enter traits, and the pairs (component, trait) that do."""
-    parts = {
+def main_term(design: Design) -> Term | None:
+    structured = [term for term in design.terms if not isinstance(term.structure, Independent)]
+    return max(structured, key=lambda term: len(np.unique(term.level)), default=None)
+
+
+def _entries(design: Design, term: Term) -> dict[tuple[int, int], sparse.csr_array]:
+    """Z (records, levels) for each pair of a component and a trait that it enters."""
+    return {
         (component, trait): part
         for component, matrix in enumerate(incidence(term))
         for trait in range(len(design.traits))
         if (part := matrix[design.trait == trait]).nnz
     }
-    common = next(iter(parts.values()))
-    if any((part != common).nnz for part in parts.values()):
-        raise _refusal("no one rotation removes a genetic slope or a direct-maternal covariance")
-    return common, list(parts)
 
 
 def _among_records(matrix: sparse.csr_array, split: Split) -> Floats:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..model.errors import InputError
-from .chains import CHAINS, Adaptation, Chains
+from .chains import CHAINS, Adaptation, Chains, Values
 from .draws import Draws
 from .hyperparameters import Hyperparameters
 from .program import StanProgram
@@ -25,7 +25,11 @@ FEWEST_DRAWS, MOST_DRAWS = 500, 1500
 _ROUND_VALUES = 10_000_000
 
 PILOT = Adaptation(50, ACCEPTANCES[0], first_buffer=10, window=15, last_buffer=10, max_depth=5)
+SETTLE, LEAN_DRAWS = Adaptation(25, ACCEPTANCES[0], max_depth=7), 40
 METRIC = Adaptation(90, ACCEPTANCES[0], first_buffer=10, window=75, last_buffer=5, max_depth=8)
+STEP = Adaptation(40, ACCEPTANCES[0])
+SLOW = 6
+"""If the first draws need lengthening more than this, they are better spent on choosing the coordinates again."""
 
 
 class Sampler:
@@ -33,57 +37,86 @@ class Sampler:
 
     def __init__(self, program: StanProgram, chains: Chains, rng: np.random.Generator) -> None:
         self.program, self.chains, self._rng = program, chains, rng
+        self._hyperparameters = Hyperparameters(program.reduction.design)
         self.seconds = {"warmup": 0.0, "sampling": 0.0}
         self.warmup, self.iterations, self.thin, self.acceptance = 0, 0, 1, ACCEPTANCES[0]
 
-    def run(self) -> Draws:
-        with self._timed("warmup"):
-            self._pilot()
-            self._adapt(METRIC, 1, 0.3, 0.8)
-        for self.acceptance in ACCEPTANCES:
-            with self._timed("warmup"):
-                self._adapt(Adaptation(40 if self.acceptance == ACCEPTANCES[0] else 150, self.acceptance), 1, 0.8, 1.0)
-            with self._timed("sampling"):
-                draws = self._sample(give_up=self.acceptance != ACCEPTANCES[-1])
+    def run(self, *, persist: bool) -> Draws:
+        """Without `persist`, it gives up early on a posterior that it finds hard."""
+        self._tune(self._pilot())
+        draws = self._first_round()
+        if self._shortfall(draws) > SLOW:
+            self._tune(draws)
+            draws = self._first_round()
+        if not persist:
+            return self._lengthen(draws, MOST_ITERATIONS // 4, give_up=True)
+        for acceptance in ACCEPTANCES[1:]:
+            draws = self._lengthen(draws, MOST_ITERATIONS, give_up=True)
             if draws.divergent_share <= NEGLIGIBLE_DIVERGENCES:
-                break
-        return draws
+                return draws
+            self.acceptance = acceptance
+            self._adapt(Adaptation(150, acceptance), 1, 0.0, 1.0)
+            draws = self._first_round()
+        return self._lengthen(draws, MOST_ITERATIONS, give_up=False)
 
-    def _pilot(self) -> None:
-        """Start the chains apart, and learn from their first steps which coordinates suit the posterior."""
+    def _pilot(self) -> Draws:
+        """Start the chains apart, and let them find the posterior."""
         reduction = self.program.reduction
-        hyperparameters = Hyperparameters(reduction.design)
-        fixed, records = reduction.fixed.shape[1], reduction.rotation.records
-        if hyperparameters.dimension + fixed + reduction.levels == 0:
+        fixed, dimension = reduction.fixed.shape[1], self._hyperparameters.dimension
+        if dimension + fixed + reduction.levels == 0:
             raise InputError("Stan has nothing to sample, as every parameter is known. Use the engine `laplace`.")
         self.chains.positions = [
-            hyperparameters.start(self._rng)
+            self._hyperparameters.start(self._rng)
             | {"beta_z": self._rng.normal(0, 2, fixed), "z": self._rng.normal(size=reduction.levels)}
             for _ in range(CHAINS)
         ]
-        standard = np.ones(fixed + reduction.levels)
-        self.chains.metric = np.append(np.full(hyperparameters.dimension, 10 / (10 + records)), standard)
+        self.chains.metric = np.ones(dimension + fixed + reduction.levels)
+        self.chains.metric[:dimension] = 10 / (10 + reduction.rotation.records)
         self.chains.load(self.program)
-        pilot = self._adapt(PILOT, 10, 0.0, 0.3)
-        hyper, beta, effect = (np.concatenate(list(array)) for array in (pilot.hyper, pilot.beta, pilot.effect))
-        self.program = self.program.tuned(hyper.mean(axis=0), reduction.predictor(beta, effect))
-        self.chains.metric[hyperparameters.dimension :] = standard
-        self.chains.load(self.program)
+        return Draws.from_output(self.program, self._adapt(PILOT, 10, 0.0, 0.25))
 
-    def _adapt(self, adaptation: Adaptation, draws: int, start: float, stop: float) -> Draws:
+    def _tune(self, draws: Draws) -> None:
+        """Choose the coordinates from the chains' own draws, and then the metric and the step size."""
+        few = slice(None, None, max(1, draws.count // 10))
+        hyper, beta, effect = (np.concatenate(array[:, few]) for array in (draws.hyper, draws.beta, draws.effect))
+        self.program = self.program.tuned(hyper.mean(axis=0), self.program.reduction.predictor(beta, effect))
+        self.chains.metric[self._hyperparameters.dimension :] = 1
+        self.chains.load(self.program)
+        if self.program.reduction.levels:
+            values = self._adapt(SETTLE, LEAN_DRAWS, 0.25, 0.5)
+            self.program = self.program.leaning(np.concatenate(values["variance"]), np.concatenate(values["z"]))
+            self.chains.load(self.program)
+            for position, variance in zip(self.chains.positions, values["variance"][:, -1], strict=True):
+                position["z"] -= self.program.z_shift(variance)
+        self._adapt(METRIC, 1, 0.5, 0.85)
+        self._adapt(STEP, 1, 0.85, 1.0)
+
+    def _adapt(self, adaptation: Adaptation, draws: int, start: float, stop: float) -> Values:
         self.warmup += adaptation.iterations + draws
-        values = self.chains.run(draws, ("Stan: warming up", start, stop), adaptation=adaptation)
-        return Draws.from_output(self.program, values)
+        with self._timed("warmup"):
+            return self.chains.run(draws, ("Stan: warming up", start, stop), adaptation=adaptation)
 
-    def _sample(self, *, give_up: bool) -> Draws:
+    def _first_round(self) -> Draws:
+        """Any draws before these now count as warm-up."""
+        self.warmup, self.iterations, self.thin = self.warmup + self.iterations, 0, 1
+        self.seconds = {"warmup": sum(self.seconds.values()), "sampling": 0.0}
+        return self._extend(None, FEWEST_DRAWS, FEWEST_DRAWS)
+
+    def _shortfall(self, draws: Draws) -> float:
+        """How many times its length the run seems to need. R-hat's excess over 1 falls about as the length grows."""
+        ratios = [
+            (EFFECTIVE_DRAWS / row["ess"], EFFECTIVE_DRAWS / row["ess_tail"], (row["rhat"] - 1) / (RHAT - 1))
+            for row in draws.diagnose(self.program.reduction.design).values()
+        ]
+        return float(np.nan_to_num(ratios, nan=MOST_ITERATIONS).max(initial=0))
+
+    def _lengthen(self, draws: Draws, budget: int, *, give_up: bool) -> Draws:
         """Lengthen the run until it is enough, or its budget is spent, or (with `give_up`) it diverges too often."""
-        self.iterations, self.thin = 0, 1
-        draws = self._extend(None, FEWEST_DRAWS, FEWEST_DRAWS)
-        while self.iterations < MOST_ITERATIONS and not (give_up and draws.divergent_share > NEGLIGIBLE_DIVERGENCES):
-            shortfall = _shortfall(draws.diagnose(self.program.reduction.design))
+        while self.iterations < budget and not (give_up and draws.divergent_share > NEGLIGIBLE_DIVERGENCES):
+            shortfall = self._shortfall(draws)
             if shortfall <= 1:
                 break
-            expected = min(math.ceil(self.iterations * 1.1 * shortfall), MOST_ITERATIONS)
+            expected = min(math.ceil(self.iterations * 1.1 * shortfall), budget)
             # A short run overstates how much more is needed as often as not, so the estimate is renewed on the way.
             goal = min(expected, 3 * self.iterations)
             while goal > MOST_DRAWS * self.thin:
@@ -98,7 +131,8 @@ class Sampler:
             count = min(math.ceil((goal - self.iterations) / self.thin), longest)
             start, self.iterations = self.iterations, self.iterations + count * self.thin
             progress = ("Stan: sampling", start / expected, min(self.iterations / expected, 1.0))
-            later = Draws.from_output(self.program, self.chains.run(count, progress, thin=self.thin))
+            with self._timed("sampling"):
+                later = Draws.from_output(self.program, self.chains.run(count, progress, thin=self.thin))
             draws = draws.followed_by(later) if draws else later
         return draws
 
@@ -107,12 +141,3 @@ class Sampler:
         began = time.perf_counter()
         yield
         self.seconds[phase] += time.perf_counter() - began
-
-
-def _shortfall(diagnostics: dict[str, dict[str, float]]) -> float:
-    """How many times its length the run seems to need. R-hat's excess over 1 falls about as the length grows."""
-    ratios = [
-        (EFFECTIVE_DRAWS / row["ess"], EFFECTIVE_DRAWS / row["ess_tail"], (row["rhat"] - 1) / (RHAT - 1))
-        for row in diagnostics.values()
-    ]
-    return float(np.nan_to_num(ratios, nan=MOST_ITERATIONS).max(initial=0))

@@ -5,9 +5,9 @@
   if (n_levels > 0) {
     vector[n_variances] own_sd = {{ "diagonal(root)" if correlated else "sqrt(variance)" }};
 
-    // Partial centring: with no information and follow = 1, the deviations are z itself.
+    // Partial centring: with no information, no lean and follow = 1, the deviations are z itself.
     vector[n_bands] shrink = inv_sqrt(1 + band_information .* square(own_sd[band_owner]));
-    vector[n_levels] step = shrink[band] .* z;
+    vector[n_levels] step = shrink[band] .* (z + lean * (sqrt(variance) - sd_centre));
 
     // A pedigree's L needs no matrix: each animal is the mean of its parents plus a Mendelian deviation.
     vector[n_levels] standard = mendelian_sd .* step;

@@ -8,7 +8,7 @@
 // out exactly: they are in no record, or they have joined the records' own variance.
 functions {
   // The priors that a positive scalar can have, up to a constant.
-  real scalar_lpdf(real x, int form, real a, real b) {
+  real scalar_prior(real x, int form, real a, real b) {
 {% for name, density in forms.items() %}
     if (form == {{ loop.index }}) return {{ density }};  // {{ name }}
 {% endfor %}
@@ -43,6 +43,8 @@ data {
   array[n_bands] int band_owner;
   vector[n_bands] band_information;
   vector[n_bands] band_count;
+  matrix[n_levels, n_variances] lean;  // how the levels' posterior means move as the SDs leave sd_centre
+  vector[n_variances] sd_centre;
 
   // Records.
   {{ family.data() | trim }}
@@ -77,7 +79,7 @@ transformed parameters {
   vector[n_fixed] beta = beta_centre + beta_shift;
 }
 model {
-  for (i in 1:n_scalars) scalar[i] ~ scalar(scalar_form[i], scalar_a[i], scalar_b[i]);
+  for (i in 1:n_scalars) target += scalar_prior(scalar[i], scalar_form[i], scalar_a[i], scalar_b[i]);
   for (i in 1:n_partitions) shares[i] ~ dirichlet(concentration[i]);
 {% if correlated %}
   // LKJ: the partial correlations are independent betas on (-1, 1).
