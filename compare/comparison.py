@@ -100,7 +100,8 @@ class Comparison(Printable):
         )
         table = table.reindex(columns=["compile", "warmup", "sampling", "total"]).astype(float)
         effective = [fit.summary()["ess"].min() if fit.posterior.is_markov else np.nan for fit in self.fits.values()]
-        return table.assign(ess=effective, ess_per_second=effective / (table["total"] - table["compile"].fillna(0)))
+        seconds = list(map(wording.running_time, self.fits.values()))
+        return table.assign(ess=effective, ess_per_second=np.divide(effective, seconds))
 
     def plot(self, parameters: list[str] | None = None) -> "Chart":
         """The engines' posterior densities side by side, as a matplotlib figure."""

@@ -25,6 +25,7 @@ def write_comparison_report(comparison: "Comparison", folder: Path) -> None:
         comparison=comparison,
         headline=wording.headline(comparison.best_fit),
         findings=[wording.finding(comparison, name) for name in comparison.verdicts],
+        methods={fit.engine: wording.METHODS[fit.engine] for fit in comparison.fits.values()},
         notes=wording.notes(comparison),
         estimates=_estimates(comparison),
         accuracy={name: _accuracy(comparison.table.xs(name)) for name in engines},

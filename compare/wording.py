@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from .comparison import Comparison
 
 
+METHODS = {
+    "laplace": "a sparse nested Laplace approximation refined by expectation propagation",
+    "laplace-classic": "the nested Laplace approximation from the mode and curvature alone, as in INLA",
+    "stan": "Hamiltonian Monte Carlo in Stan",
+    "stan-marginal": "Hamiltonian Monte Carlo in Stan, with the breeding values integrated out",
+}
+
+
 def headline(fit: Fit) -> str:
     """Each trait's heritability, with its scale."""
     design, summary = fit.design, fit.summary()
@@ -27,6 +35,11 @@ def headline(fit: Fit) -> str:
     return f"The heritability of {', and of '.join(found)}{scales}."
 
 
+def running_time(fit: Fit) -> float:
+    """Seconds without compilation, which happens only once for a kind of model."""
+    return fit.seconds["total"] - fit.seconds.get("compile", 0)
+
+
 def duration(seconds: float) -> str:
     return f"{format_number(seconds, 2)} s" if seconds < 120 else f"{format_number(seconds / 60, 2)} min"
 
@@ -39,7 +52,7 @@ def recommendation(comparison: "Comparison") -> str:
     if fits[reference].failures:
         return f"There is no verdict, because the reference, {reference}, failed its own diagnostics."
     if comparison.verdict == "agree":
-        own, other = (duration(comparison.timing["total"][name]) for name in (subject, reference))
+        own, other = (duration(running_time(fits[name])) for name in (subject, reference))
         return f"You can use {subject} for this model: it agrees with {reference}, in {own} against {other}."
     if comparison.verdict == "differ":
         return f"Use {reference} for this model: {subject} differs from it."
@@ -76,7 +89,7 @@ def notes(comparison: "Comparison") -> list[str]:
         for note in fit.notes:
             owners.setdefault(note, []).append(name)
     found = [
-        note if len(by) == len(comparison.fits) or note.startswith(by[0]) else f"{', '.join(by)}: {note}"
+        note if len(by) == len(comparison.fits) or note.lower().startswith(by[0]) else f"{', '.join(by)}: {note}"
         for note, by in owners.items()
     ]
     if comparison.reference and not comparison.fits[comparison.reference].posterior.is_markov:

@@ -103,7 +103,8 @@ def predictive_check(design: Design, posterior: Posterior, draws: int) -> Predic
 def _edges(design: Design, response: Floats) -> Floats:
     if design.is_gaussian:
         return np.linspace(response.min(), response.max(), int(np.clip(np.sqrt(len(response)), 3, BINS)) + 1)
-    top = max(np.quantile(response, 0.995, method="higher"), 1)
+    # One bin beyond the records shows replicates that overshoot them.
+    top = 1 if design.is_binary else np.quantile(response, 0.995, method="higher") + 1
     step = np.ceil((top + 1) / BINS)
     return np.arange(0, top + 1 + step, step) - 0.5
 

@@ -96,3 +96,13 @@ def test_fits_of_different_models_or_data_are_refused(gaussian, population):
 def test_bad_requests_are_refused(gaussian, options, message):
     with pytest.raises(ab.InputError, match=message):
         ab.compare_engines(gaussian.model, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("case", "verdicts"),
+    [("sparrow_mass", {"laplace": "agree"}), ("island_binary", {"laplace": "agree", "laplace-classic": "differ"})],
+)
+def test_the_verdicts_against_stan_itself(shared, tmp_path, case, verdicts):
+    ab.compare_engines(ab.Model.from_file(shared / "cases" / f"{case}.toml")).save(tmp_path)
+    assert ab.compare_fits([tmp_path / engine for engine in (*verdicts, "stan")]).verdicts == verdicts
