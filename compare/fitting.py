@@ -43,13 +43,14 @@ class ReportedFit(Fit):
 
         super().write(folder)
         announce("Writing the report")
-        check = self.predictive_check() if self.posterior.effects else None
+        check = self.predictive_check() if self._draws_unasked else None
         figures = {"posteriors": self.plot()} if varying(self) else {}
         if check:
             figures["predictive_check"] = check.plot()
         if self.posterior.is_markov and varying(self):
             figures["traces"] = traces(self)
         traits = [self.design.traits[effect.component.trait] for effect in direct_effects(self.design)]
+        ranked = traits if self.posterior.effects else []
         write_page(
             folder,
             TEMPLATES / "fit.html",
@@ -59,7 +60,7 @@ class ReportedFit(Fit):
             check=check,
             criteria=criteria(self),
             matrices=[self.g_matrix(), self.covariance("residual")] if len(traits) > 1 else [],
-            best={trait: self.breeding_values(trait).nlargest(BEST_SHOWN, "mean") for trait in traits if check},
+            best={trait: self.breeding_values(trait).nlargest(BEST_SHOWN, "mean") for trait in ranked},
         )
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 TREE_DRAWS = 400
+FEWEST_USEFUL_DRAWS = 40
 
 
 class Fit(Printable):
@@ -176,19 +177,23 @@ class Fit(Printable):
 
     @showing_progress()
     def to_arviz(self, *, draws: int | None = None) -> "DataTree":
-        """An ArviZ tree. Its group `breeding_values` has 400 draws, fewer above 25,000 animals, or none if 0."""
+        """An ArviZ tree. Its group `breeding_values` has 400 draws, fewer above 25,000 effects, none above 250,000."""
         return data_tree(self._tree_groups(draws))
 
     def _tree_groups(self, draws: int | None = None) -> dict[str, Group]:
-        if draws is None:
+        if draws is None and self._draws_unasked:
             return tree_groups(self.design, self._thinned, self.draws, TREE_DRAWS)
-        return tree_groups(self.design, self.posterior, self.draws, draws)
+        return tree_groups(self.design, self.posterior, self.draws, draws or 0)
+
+    @property
+    def _draws_unasked(self) -> bool:
+        """Whether files get joint draws. For a huge model the few that fit would cost as much as the fit itself."""
+        return self.posterior.effects is not None and affordable_draws(self.design, TREE_DRAWS) >= FEWEST_USEFUL_DRAWS
 
     @cached_property
     def _thinned(self) -> Posterior:
         """The few joint draws that the tree and the predictive check share."""
-        count = affordable_draws(self.design, TREE_DRAWS)
-        return holding_effects(self.design, self.posterior, count) if self.posterior.effects else self.posterior
+        return holding_effects(self.design, self.posterior, affordable_draws(self.design, TREE_DRAWS))
 
     @showing_progress()
     def save(self, folder: Location) -> None:

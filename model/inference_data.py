@@ -66,7 +66,7 @@ def tree_groups(
     groups = {"posterior": _posterior_group(draws), "observed_data": _observed_group(design)}
     if posterior.is_markov:
         groups["sample_stats"] = _draws_group({name: (SAMPLE, x) for name, x in posterior.sample_stats.items()}, {})
-    if effect_draws and posterior.effects and any(effect.is_genetic for effect in all_effects(design)):
+    if effect_draws and any(effect.is_genetic for effect in all_effects(design)):
         groups["breeding_values"] = _breeding_group(design, posterior, effect_draws)
     return groups
 

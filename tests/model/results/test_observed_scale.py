@@ -81,3 +81,16 @@ def test_the_phoenix_threshold_trait_matches_the_published_estimate(shared):
     summary = ab.fit(model).summary()
     for name, published in (("h2", 0.452), ("h2_observed", 0.262)):
         assert abs(summary.loc[name, "mean"] - published) < 0.25 * summary.loc[name, "sd"]
+
+
+def test_the_phoenix_count_matches_the_published_estimate(shared):
+    folder = shared / "data" / "phoenix"
+    model = ab.Model(
+        "Nb_Revival ~ 1 + animal(id) + (1|Wood) + (1|id)",
+        folder / "records.csv",
+        pedigree=folder / "pedigree.csv",
+        family="poisson",
+        priors={"sd": "half_t(1, 31.6)", "variance[id]": "inv_gamma(0.5, 0.5)"},
+    )
+    estimate = ab.fit(model).summary().loc["h2_observed"]
+    assert abs(estimate["mean"] - 0.1146) < 0.25 * estimate["sd"]
