@@ -49,7 +49,7 @@ class Chains:
     def run(
         self, draws: int, progress: tuple[str, float, float], *, thin: int = 1, adaptation: Adaptation | None = None
     ) -> Values:
-        """Stan's variables, each as (chains, draws, values). `progress` is the activity and its fractions at both ends."""
+        """Stan's variables, each as (chains, draws, values). `progress` is the activity and its two fractions."""
         # Stan saves the first iteration and every `thin` after it, so a thinned run has one draw to spare.
         iterations = draws if thin == 1 else draws * thin + 1
         write_json(self._folder / "metric.json", {"inv_metric": self.metric})

@@ -96,7 +96,7 @@ class Levels:
         return total
 
     def _sum_data(self) -> dict[str, Any]:
-        """If s = a·v has variance V and the rest of the sum has R, then v − (1 − √(R/(V + R)))·s·Ka/V is conditioned."""
+        """If s = a·v has variance V and the rest of the sum has R, v − (1 − √(R/(V + R)))·s·Ka/V is conditioned."""
         weights, pulls = [], []
         for term, split, places in zip(
             self.reduction.design.terms, self.reduction.splits, self.reduction.places, strict=True

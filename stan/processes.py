@@ -22,7 +22,7 @@ def run_all(
     environment: Mapping[str, str] | None = None,
     watch: Callable[[list[list[str]]], None] = lambda outputs: None,
 ) -> None:
-    """Run the commands in `folder`, one for each core at a time. `watch` is shown their lines of output as they grow."""
+    """Run the commands in `folder`, one for each core at a time. `watch` is shown their output as it grows."""
     outputs: list[list[str]] = [[] for _ in commands]
     started: list[subprocess.Popen[str]] = []
     gate, stopped = threading.Lock(), threading.Event()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..model.arrays import Floats
 from ..model.design import Design
@@ -58,9 +59,13 @@ class StanProgram:
 
     def export(self, folder: str | PathLike[str]) -> Path:
         """Write `model.stan`, `data.json` and `names.json`, which CmdStan runs without this package."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
+        source = folder / "model.stan"
+        ours = source.is_file() and source.read_bytes().startswith(self.code.partition("\n")[0].encode())
+        if not ours and any((folder / name).exists() for name in ("model.stan", "data.json", "names.json")):
+            raise InputError(f"{folder} holds files that the export would replace. Choose another folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "model.stan").write_text(self.code)
+        source.write_text(self.code)
         write_json(folder / "data.json", self.data)
         (folder / "names.json").write_text(json.dumps(self.names(), indent=1))
         return folder
@@ -91,8 +96,7 @@ def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:
     levels, hyperparameters, fixed = Levels(reduction), Hyperparameters(design), design.fixed
     rows, columns = reduction.fixed.shape
     correlated = bool(design.correlations) or len(design.traits) > 1
-    # A sparse product costs several times as much for each entry, and the usual few columns share one executable.
-    sparse_fixed = columns > 30 and reduction.fixed.nnz < 0.15 * rows * columns
+    sparse_fixed = _is_large_and_sparse(reduction.fixed)
     sparse_random = not (marginal and reduction.levels)
     data = {
         **hyperparameters.data(),
@@ -110,6 +114,12 @@ def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:
     }
     shape = {"correlated": correlated, "sparse_fixed": sparse_fixed, "sparse_random": sparse_random}
     return StanProgram(render(design.family, dense_terms=len(levels.dense), **shape), data, reduction)
+
+
+def _is_large_and_sparse(matrix: sparse.csr_array) -> bool:
+    """A sparse product costs several times as much for each entry, and the usual few columns share one executable."""
+    rows, columns = matrix.shape
+    return columns > 30 and matrix.nnz < 0.15 * rows * columns
 
 
 def _check_limit(count: int, limit: int, what: str) -> None:

@@ -109,5 +109,5 @@ class _LeaveOneOut:
                 self.deviance = None
                 self.notes = (
                     f"Stan's leave-one-out estimate is withheld: a record has Pareto k = {worst:.2f}, above "
-                    f"{PARETO_LIMIT}, as is usual when animals have effects of their own. The `laplace` engine gives one.",
+                    f"{PARETO_LIMIT}, as is usual when animals have their own effects. `laplace` gives one.",
                 )

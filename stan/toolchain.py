@@ -26,7 +26,7 @@ MAKE_OPTIONS = ("STANCFLAGS=--O1", "O=2", "CXXFLAGS_NO_RANGE_CHECKS=-DSTAN_NO_RA
 
 
 def require_cmdstan() -> Path:
-    """CmdStan's folder: the one that CMDSTAN names, or this conda environment's, or the one that cmdstanpy installed."""
+    """CmdStan's folder: the one that CMDSTAN names, this conda environment's, or one that cmdstanpy installed."""
     bundled = Path(sys.prefix) / "bin" / "cmdstan"
     if not os.environ.get("CMDSTAN") and (bundled / "makefile").is_file():
         return bundled

@@ -1,0 +1,192 @@
+"""Whole runs on small Gaussian models, against exact answers."""
+
+import json
+import os
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+from animalbayes.model.errors import InputError
+from animalbayes.model.model import Model
+from animalbayes.model.progress import listening
+from animalbayes.stan import marginal, processes, sampler
+from animalbayes.stan import program as programs
+from animalbayes.stan.chains import read_output
+from animalbayes.stan.effects import restore_effects
+from animalbayes.stan.engine import ROTATED, sample
+from animalbayes.stan.program import compile_program
+from animalbayes.stan.toolchain import executable
+
+ENGINES = pytest.mark.parametrize("rotated", [False, True], ids=["stan", "stan-marginal"])
+KNOWN = {"variance[animal]": "fixed(0.7)", "variance[residual]": "fixed(0.4)", "beta": "normal(1, 2)"}
+INFORMATIVE = {"variance": "inv_gamma(4, 2)", "beta": "normal(1, 2)"}
+
+
+def run(design, rotated=False, seed=1, effects=True):
+    return sample(design, marginal=rotated, seed=seed, effects=effects)
+
+
+def covariance_of_records(design, animal, residual):
+    term, fixed = design.terms[0], design.fixed.matrix.toarray() @ np.linalg.inv(design.fixed.prior_root)
+    relationship = term.structure.multiply(np.eye(term.structure.size))[np.ix_(term.level[:, 0], term.level[:, 0])]
+    covariance = animal * relationship + residual * np.eye(len(fixed)) + fixed @ fixed.T
+    return fixed @ design.fixed.prior_mean, covariance
+
+
+@ENGINES
+def test_variances_match_quadrature(herd, rotated):
+    design = herd.design("y ~ x + animal(id)", priors=INFORMATIVE)
+    grid = np.exp(np.stack(np.meshgrid(*[np.linspace(-3, 2, 30)] * 2), axis=-1).reshape(-1, 2))
+    evidence = [
+        stats.multivariate_normal(*covariance_of_records(design, *point)).logpdf(design.response) for point in grid
+    ]
+    weights = special.softmax(evidence + (stats.invgamma(4, scale=2).logpdf(grid) + np.log(grid)).sum(axis=1))
+    mean = weights @ np.log(grid)
+    sd = np.sqrt(weights @ (np.log(grid) - mean) ** 2)
+    posterior = run(design, rotated)
+    assert not posterior.failures
+    assert posterior.diagnostics["rotated"] == rotated
+    np.testing.assert_allclose((np.log(posterior.hyper).mean(axis=(0, 1)) - mean) / sd, 0, atol=0.12)
+    np.testing.assert_allclose(np.log(posterior.hyper).std(axis=(0, 1)), sd, rtol=0.1)
+    assert {"compile", "warmup", "sampling", "cpu", "total"} <= posterior.seconds.keys()
+
+
+@ENGINES
+@pytest.mark.parametrize("everyone", [False, True], ids=["some recorded", "all recorded"])
+def test_breeding_values_that_sum_to_zero_match_dense_algebra(herd, joint, rotated, everyone):
+    pedigree = herd.pedigree.iloc[:-3] if everyone else herd.pedigree
+    design = Model("y ~ x + animal(id)", herd.single, pedigree=pedigree, sum_to_zero=True, priors=KNOWN).design
+    posterior = run(design, rotated)
+    dense, fixed = joint(programs.reduce(design, marginal=True), posterior.hyper[0, 0]), design.fixed.matrix.toarray()
+    dense = replace(dense, residual=dense.residual + 4 * fixed @ fixed.T)
+    mean, covariance = dense.given_records(
+        design.response - fixed.sum(axis=1), 0 * dense.covariance[0], dense.covariance
+    )
+    table, sd = posterior.marginals[0][:, 0], np.sqrt(np.diag(covariance))
+    np.testing.assert_allclose((table[:, 0] - mean) / sd, 0, atol=0.12)
+    np.testing.assert_allclose(table[:, 1], sd, rtol=0.1)
+    [(_, [draws])] = posterior.effects.draw(posterior.effects.available)
+    np.testing.assert_allclose(draws.sum(axis=1), 0, atol=1e-5)
+
+
+def test_a_residual_variance_near_zero_is_sampled_by_rotation(herd):
+    design = herd.design(
+        "y ~ 1 + animal(id)", priors={"sd[residual]": "half_normal(0.05)", "sd[animal]": "half_normal(2)"}
+    )
+    posterior = run(design)
+    assert ROTATED in posterior.notes
+    assert not posterior.failures
+    # The records cannot tell such small residuals apart, so they keep their prior.
+    assert np.median(np.sqrt(posterior.hyper[..., 1])) == pytest.approx(0.05 * special.ndtri(0.75), rel=0.15)
+    restored = restore_effects(design, posterior, posterior.effects.arrays())
+    np.testing.assert_array_equal(*(next(e.draw(e.available[:3]))[1][0] for e in (restored, posterior.effects)))
+
+
+def test_leave_one_out_matches_its_closed_form(herd):
+    priors = {"variance": "fixed(1)", "beta": "normal(0, 3)"}
+    design = herd.design("y ~ 1", "repeated", priors=priors)
+    precision = np.linalg.inv(np.eye(len(design.response)) + 9)
+    sd = np.diag(precision) ** -0.5
+    exact = -2 * stats.norm.logpdf(precision @ design.response * sd**2, scale=sd).sum()
+    posterior = run(design, effects=False)
+    assert posterior.criteria["loo"] == pytest.approx(exact, abs=0.4)
+    assert posterior.criteria["p_dic"] == pytest.approx(1, abs=0.2)
+    assert (posterior.marginals, posterior.effects) == ((), None)
+
+
+def test_a_seed_gives_the_same_output_on_any_number_of_cores(herd, monkeypatch):
+    design, heard = herd.design("y ~ x + animal(id) + (1|year)", priors=INFORMATIVE), []
+    with listening(lambda activity, fraction: heard.append(activity)):
+        first = run(design)
+    monkeypatch.setattr(processes, "_cores", lambda: 1)
+    second = run(design)
+    np.testing.assert_array_equal(first.hyper, second.hyper)
+    np.testing.assert_array_equal(first.marginals[0], second.marginals[0])
+    assert (run(design, seed=2).hyper[:, 0] != first.hyper[:, 0]).all()
+    assert {"Stan: warming up", "Stan: sampling"} <= set(heard)
+
+
+def test_units_of_the_trait_do_not_matter(herd):
+    records = herd.repeated.assign(far=1e4 + 1e-5 * herd.repeated.y, year=2000 + herd.repeated.x)
+    plain, far = (
+        Model(text, records, pedigree=herd.pedigree).design
+        for text in ("y ~ x + animal(id)", "far ~ year + animal(id)")
+    )
+    first, second = run(plain), run(far)
+    assert not second.failures
+    np.testing.assert_allclose(
+        np.median(second.hyper, axis=(0, 1)) * 1e10, np.median(first.hyper, axis=(0, 1)), rtol=0.2
+    )
+    assert second.criteria["p_dic"] == pytest.approx(first.criteria["p_dic"], abs=0.7)
+
+
+def test_the_run_lengthens_within_its_budget_and_reports_what_it_missed(herd, monkeypatch):
+    monkeypatch.setattr(sampler, "MOST_ITERATIONS", 2000)
+    monkeypatch.setattr(sampler.Sampler, "_shortfall", lambda self, draws: 3.0)
+    monkeypatch.setattr("animalbayes.stan.diagnostics.EFFECTIVE_DRAWS", 50_000)
+    posterior = run(herd.design("y ~ x + animal(id)", priors=INFORMATIVE), rotated=True)
+    assert (posterior.diagnostics["iterations"], posterior.diagnostics["thin"]) == (2000, 2)
+    assert posterior.hyper.shape == (4, 1000, 2)
+    assert "after 2,000 iterations of each chain, and needs 50,000" in posterior.failures[0]
+
+
+@ENGINES
+def test_textbook_breeding_values(shared, rotated):
+    folder = shared / "data" / "mrode_3_1"
+    priors = {"beta": "flat", "variance[animal]": "fixed(20)", "variance[residual]": "fixed(40)"}
+    design = Model(
+        "wwg ~ 0 + sex + animal(id)", folder / "records.csv", pedigree=folder / "pedigree.csv", priors=priors
+    ).design
+    table = pd.DataFrame(
+        run(design, rotated).marginals[0][:, 0, :2], index=design.terms[0].structure.labels
+    ).sort_index()
+    np.testing.assert_allclose(table[0], [0.098, -0.019, -0.041, -0.009, -0.186, 0.177, -0.249, 0.183], atol=0.35)
+    np.testing.assert_allclose(table[1], [4.341, 4.437, 4.273, 4.136, 4.138, 4.206, 4.204, 4.110], rtol=0.07)
+
+
+def test_an_exported_program_runs_alone_and_holds_no_user_text(herd, tmp_path):
+    hostile = 'lower"; // <b>'
+    records = herd.single.rename(columns={"year": hostile})
+    program = compile_program(Model(f"y ~ x + animal(id) + (1|`{hostile}`)", records, pedigree=herd.pedigree).design)
+    assert program.code == compile_program(herd.design("y2 ~ 1 + sire(sire)", priors=INFORMATIVE)).code
+    program.export(program.export(tmp_path))
+    command = [executable((tmp_path / "model.stan").read_text()), "sample", "num_samples=5", "data", "file=data.json"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    names, (values, _) = json.loads((tmp_path / "names.json").read_text()), read_output(tmp_path / "output.csv")
+    assert names["variance[2]"] == f"variance[{hostile}]"
+    assert "animal[a2]" in names.values()
+    assert len(names) == sum(values[name].shape[1] for name in ("variance", "beta", "effect"))
+
+
+def test_export_keeps_other_files(herd, tmp_path):
+    (tmp_path / "data.json").write_text("mine")
+    with pytest.raises(InputError, match="would replace"):
+        compile_program(herd.design("y ~ animal(id)")).export(tmp_path)
+    assert os.listdir(tmp_path) == ["data.json"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "keys", "reason"),
+    [
+        ("alive ~ animal(id)", {"family": "binomial"}, "needs a Gaussian trait"),
+        ("mvbind(y, gaps) ~ animal(id)", {}, "every trait in every record"),
+        ("y ~ animal(1|p|id) + maternal(1|p|dam)", {}, "direct-maternal covariance"),
+        ("y ~ animal(id)", {"records": "repeated"}, "at most 20 records"),
+        ("y ~ animal(id) + (1|year)", {}, "other terms have 3 levels"),
+    ],
+)
+def test_marginal_refusals(herd, monkeypatch, formula, keys, reason):
+    monkeypatch.setattr(marginal, "MOST_RECORDS", 20)
+    monkeypatch.setattr(marginal, "MOST_DENSE_ENTRIES", 40)
+    with pytest.raises(InputError, match=f"{reason}.*Use the engine `stan`"):
+        compile_program(herd.design(formula, **keys), marginal=True)
+
+
+def test_too_many_effects_are_refused(herd, monkeypatch):
+    monkeypatch.setattr(programs, "MOST_SAMPLED_EFFECTS", 3)
+    with pytest.raises(InputError, match="random effects; the limit is 3"):
+        compile_program(herd.design("y ~ animal(id)"))
