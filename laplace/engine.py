@@ -52,6 +52,7 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
     beta = latent.beta_means[node_of] + offset @ (nodes.regression @ latent.beta_means) + latent.beta_noise
     rate = _rates(design, nodes, latent)
     recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, node_of, offset)
+    source = LaplaceEffects(design, recipe, beta, seed, whole, nodes.regression @ latent.means)
     marginals = effect_marginals(whole, nodes, latent) if effects else ()
     times.append(time.perf_counter())
     phases = dict(zip(("analysis", "hyperparameters", "effects"), np.diff(times).tolist(), strict=True))
@@ -62,7 +63,7 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         beta=beta[None],
         rate=rate[None, drawn],
         marginals=marginals,
-        effects=LaplaceEffects(design, recipe, beta, seed) if effects else None,
+        effects=source if effects else None,
         weighted=WeightedSample(hyper, rate, sample.weights),
         beta_marginals=mixture_marginals(nodes.weights, latent.beta_means, latent.beta_variances),
         criteria=latent.criteria | {"log_evidence": sample.log_mass if design.fixed.is_proper else None},
