@@ -50,9 +50,6 @@ class LaplaceEffects:
     def arrays(self) -> dict[str, Floats]:
         return {field.name: getattr(self.recipe, field.name) for field in fields(Recipe)}
 
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"model": None}  # CHOLMOD's analysis cannot be copied to another process
-
     def _conditionals(self, nodes: Integers) -> Iterator[Conditional]:
         model = self.model = self.model or LatentModel(self.design, system_for(self.design))
         integrator = choose_integrator(model, classic=False)

@@ -25,28 +25,30 @@ class NotPositiveDefinite(ArithmeticError):
 class Analysis(Elimination):
     """An elimination order, with CHOLMOD's symbolic factor of its core."""
 
-    def __init__(self, pattern: sparse.csc_array) -> None:
-        super().__init__(pattern)
-        if self.thin < self.size:
-            start = self.indptr[self.thin]
-            rows = (self.indices[start:] - self.thin).astype(np.int32)
-            self._core = sparse.csc_array(
-                (np.ones(len(rows)), rows, (self.indptr[self.thin :] - start).astype(np.int32))
-            )
-            self._symbolic = cholmod.CholeskyFactor(self._core, order="natural", lower=True)
+    @cached_property
+    def _core(self) -> tuple[sparse.csc_array, cholmod.CholeskyFactor]:
+        start = self.indptr[self.thin]
+        rows, starts = self.indices[start:] - self.thin, self.indptr[self.thin :] - start
+        matrix = sparse.csc_array((np.ones(len(rows)), rows.astype(np.int32), starts.astype(np.int32)))
+        return matrix, cholmod.CholeskyFactor(matrix, order="natural", lower=True)
+
+    def __getstate__(self) -> dict[str, object]:
+        """CHOLMOD's objects cannot go to another process, which makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_core"}
 
     def factorise(self, values: Floats) -> "Factor":
         """The factor of the matrix whose lower triangle is `values`, laid out like L. It overwrites `values`."""
         if not _eliminate_thin(self.indptr, self.updates, self.thin, values):
             raise NotPositiveDefinite
         if self.thin < self.size:
-            core = self._core.data = values[self.indptr[self.thin] :]
+            core, symbolic = self._core
+            core.data = values[self.indptr[self.thin] :]
             try:
                 # A factor that is used twice stops being supernodal, so each call starts from the symbolic one.
-                lower = self._symbolic.copy().factorize(self._core).L
+                lower = symbolic.copy().factorize(core).L
             except cholmod.CholmodNotPositiveDefiniteError as error:
                 raise NotPositiveDefinite from error
-            _align(self._core.indptr, self._core.indices, core, lower.indptr, lower.indices, lower.data)
+            _align(core.indptr, core.indices, core.data, lower.indptr, lower.indices, lower.data)
         factor = Factor(self, values)
         if not math.isfinite(factor.log_determinant):
             raise NotPositiveDefinite

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -49,6 +51,11 @@ def test_a_matrix_without_a_factor_is_refused(name, value):
     matrix[0, 0] = value
     with pytest.raises(NotPositiveDefinite):
         Factor.of(matrix)
+
+
+def test_a_factor_can_go_to_another_process():
+    factor = Factor.of(MATRICES["dense"]())
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(factor)).solve(np.ones(90)), factor.solve(np.ones(90)))
 
 
 def test_too_much_fill_is_refused_before_the_factor_is_allocated(monkeypatch):
