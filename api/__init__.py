@@ -18,6 +18,15 @@ _HOMES = {
     "compare_fits": "compare.running",
     "stan_program": "compare.running",
     "describe_pedigree": "model.pedigree_description",
+    "island_pedigree": "study.populations",
+    "livestock_pedigree": "study.populations",
+    "StudyResult": "study.result",
+    "Selection": "study.selection",
+    "select": "study.selection",
+    "Sensitivity": "study.sensitivity",
+    "prior_sensitivity": "study.sensitivity",
+    "simulate": "study.simulation",
+    "Study": "study.study",
     "InputError": "model.errors",
     "EngineError": "model.errors",
 }
@@ -37,6 +46,15 @@ if TYPE_CHECKING:
     from .model.fit import Fit as Fit
     from .model.model import Model as Model
     from .model.pedigree_description import describe_pedigree as describe_pedigree
+    from .study.populations import island_pedigree as island_pedigree
+    from .study.populations import livestock_pedigree as livestock_pedigree
+    from .study.result import StudyResult as StudyResult
+    from .study.selection import Selection as Selection
+    from .study.selection import select as select
+    from .study.sensitivity import Sensitivity as Sensitivity
+    from .study.sensitivity import prior_sensitivity as prior_sensitivity
+    from .study.simulation import simulate as simulate
+    from .study.study import Study as Study
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ from pathlib import Path
 from .model.errors import EngineError, InputError
 
 DONE, BAD_INPUT, FAILED, INTERRUPTED = 0, 2, 3, 130
+ENGINE_HELP = "laplace (the default), laplace-classic, stan or stan-marginal"
 
 
 def _listed(text: str) -> list[str]:
@@ -43,7 +44,6 @@ def build_parser() -> argparse.ArgumentParser:
         return added
 
     fit = command("fit", "fit a model with one engine")
-    fit.add_argument("--engine", metavar="E", help="laplace (the default), laplace-classic, stan or stan-marginal")
     compare = command("compare", "fit a model with several engines, and say whether they agree")
     compare.add_argument(
         "--engines",
@@ -51,7 +51,17 @@ def build_parser() -> argparse.ArgumentParser:
         type=_listed,
         help="by default laplace and stan, and for a trait that is not Gaussian laplace-classic too",
     )
-    for seeded in (fit, compare):
+    study = command("study", "run a simulation study, or resume one", "STUDY.toml")
+    study.add_argument("--replicates", type=int, metavar="N", help="data sets in each setting, in place of the file's")
+    study.add_argument("--workers", type=int, metavar="N", help="local processes; by default one for each core")
+    study.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    select = command("select", "choose a model's terms by backward stepwise search")
+    select.add_argument("--criterion", metavar="C", help="dic (the default), waic, loo or log_evidence")
+    select.add_argument("--keep", metavar="TERM", action="append", help="a term that must stay; may be repeated")
+    select.add_argument("--families", metavar="F,F,...", type=_listed, help="search in each of these families")
+    for single in (fit, select):
+        single.add_argument("--engine", metavar="E", help=ENGINE_HELP)
+    for seeded in (fit, compare, study, select):
         seeded.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
     stan = command("stan", "print a model's Stan program, or export it with its data", needs_out=False)
     stan.add_argument("--marginal", action="store_true", help="the program of the stan-marginal engine")
@@ -60,6 +70,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     pedigree.add_argument("--pedigree-columns", metavar="ID,SIRE,DAM", type=_columns, help="the names of the columns")
     pedigree.add_argument("--unknown", metavar="CODE,...", type=_listed, help="the codes for an unknown parent")
+    demo = commands.add_parser("demo", help="simulate an island population, and compare the engines on two traits")
+    demo.add_argument("--out", type=Path, metavar="DIR", default=Path("demo"), help="by default ./demo")
     return parser
 
 

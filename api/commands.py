@@ -92,6 +92,48 @@ def run_pedigree(arguments: Namespace) -> int:
     return DONE
 
 
+def run_study(arguments: Namespace) -> int:
+    from .study.study import Study
+    from .study.verdicts import MOST_FAILED
+
+    with showing_progress(always=True):
+        announce("Reading the study")
+        study = Study.from_file(arguments.source, **given(arguments, "replicates", "seed"))
+        result = study.run(arguments.out, **given(arguments, "workers", "scheduler"))
+    print(f"{result}\n\nReport: {arguments.out / 'report.html'}")
+    return report_failures(result.failures if len(result.failed) > MOST_FAILED * len(result.replicates) else ())
+
+
+def run_select(arguments: Namespace) -> int:
+    from .study.selection import FILES, select
+
+    check_output(arguments.out, FILES)
+    with showing_progress(always=True):
+        selection = select(read_model(arguments), **given(arguments, "criterion", "keep", "families", "engine", "seed"))
+        selection.save(arguments.out)
+    print(f"{selection}\n\nReport: {arguments.out / 'report.html'}")
+    return report_failures(selection.failures)
+
+
+def run_demo(arguments: Namespace) -> int:
+    from .study import demo
+
+    failures: tuple[str, ...] = ()
+    with showing_progress(always=True):
+        announce("Simulating the island")
+        demo.write_inputs(arguments.out)
+    print(f"{demo.ANIMALS:,} simulated animals, with model files to copy, are in {arguments.out}", flush=True)
+    missing = demo.missing_stan()
+    for trait in demo.TRAITS:
+        with showing_progress(always=True):
+            folder, result = demo.run_trait(arguments.out, trait, with_stan=not missing)
+        print(f"\n{trait} (true h2 = 0.4)\n{result}\n\nReport: {folder / 'report.html'}", flush=True)
+        failures += result.failures
+    if missing:
+        print(f"\nStan did not run, so nothing independent has checked these results. {missing}")
+    return report_failures(failures)
+
+
 def report_failures(failures: tuple[str, ...]) -> int:
     for failure in failures:
         print(f"animalbayes: {failure}", file=sys.stderr)

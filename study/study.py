@@ -1,0 +1,149 @@
+"""`Study`: which data sets to simulate and how to fit them, checked before any work starts."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..compare.engines import DEFAULT_SEED
+from ..compare.fitting import check_request, fit
+from ..model.display import showing_progress
+from ..model.errors import InputError
+from ..model.fingerprint import digest
+from ..model.fit import Fit
+from ..model.model import Model
+from ..model.output import Location, check_output
+from ..model.progress import announce
+from .alternatives import read_alternatives
+from .checks import choice, whole
+from .cluster import run_on_cluster
+from .journal import journal
+from .local import available_cores, run_locally
+from .options import KEYS, Options, read_options
+from .parameters import fitted_parameters
+from .replicates import ERROR, Plan, Row, Task
+from .result import FILES, StudyResult
+from .settings import make_settings
+from .simulation import as_records
+from .study_file import read_study_file
+from .template import Template
+
+REPLICATES_IN_TURN = 10
+
+
+class Study:
+    """A simulation study on a model's own pedigree and records, such as
+    `Study(model, "power", without="maternal(dam)", values=[0, 0.1, 0.2]).run("out")`.
+
+    The kinds are `critical_value`, `power`, `omission`, `bias`, `validation` and `calibration`.
+    docs/studies.md describes them and their keys.
+    """
+
+    def __init__(self, model: Model | Fit, kind: str, *, seed: int = DEFAULT_SEED, **keys: Any) -> None:
+        self.model = model.model if isinstance(model, Fit) else model
+        check_request(self.model, seed)
+        for key in keys:
+            choice("study key", key, (*KEYS, "seed"))
+        self.options: Options = read_options(self.model.design, kind, keys)
+        self.models = {self.options.name: self.model} | read_alternatives(self.model, self.options)
+        self.settings = make_settings(self.models, self.options, self._starting_values(model))
+        templates = {name: Template(one) for name, one in self.models.items()}
+        self.plan = Plan(templates, self.settings.truths, int(seed))
+        if kind == "calibration" and (templates[self.options.name].depends_on_response or not self._is_proper):
+            raise InputError(
+                "Calibration draws the truth from the priors, so they must be proper and, unlike the defaults, not "
+                'scaled to the data. Give priors such as beta = "normal(0, 1)" and sd = "half_normal(1.5)".'
+            )
+        if self.options.criterion == "log_evidence" and not self._is_proper:
+            raise InputError("There is no log evidence under a flat prior. Change the prior or the `criterion`.")
+
+    @classmethod
+    def from_file(cls, path: Location, **changes: Any) -> "Study":
+        """Read a TOML file with the same keys, and replace those in `changes`. Its paths are relative to the file."""
+        return cls(**read_study_file(Path(path).expanduser(), changes))
+
+    def records(self, replicate: int, setting: int = 1) -> pd.DataFrame:
+        """One simulated data set, by its numbers in `replicates.csv`, for `model.replace(data=...)`."""
+        if whole("setting", setting) > len(self.settings.truths):
+            raise InputError(f"The study has settings 1 to {len(self.settings.truths)}, and not {setting}.")
+        return as_records(self.model, self.plan.data_set(setting, whole("replicate", replicate)).response)
+
+    @showing_progress()
+    def run(self, out: Location | None = None, *, workers: int | None = None, scheduler: Any = None) -> StudyResult:
+        """Make the fits on all local cores, on `workers` of them, or on a Dask `scheduler` (an address or a client).
+
+        With `out`, each fit is stored there as it arrives, a second run resumes, and the report is written at the end.
+        """
+        workers = self._check_resources(workers, scheduler)
+        folder = None if out is None else Path(out).expanduser()
+        if folder:
+            check_output(folder, FILES)
+        began, tasks = time.perf_counter(), self._tasks()
+        with journal(folder, self._identity()) if folder else nullcontext(([], lambda row: None)) as (stored, store):
+            rows = {_task_of(row): row for row in stored if row["status"] != ERROR}
+            left = [task for task in tasks if task not in rows]
+            announce(activity := f"Making {len(tasks):,} fits", 1 - len(left) / len(tasks))
+            is_local = scheduler is None or not left
+            run = run_locally(self.plan, left, workers) if is_local else run_on_cluster(self.plan, left, scheduler)
+            with closing(run):
+                for done, row in enumerate(run, start=len(tasks) - len(left) + 1):
+                    store(row)
+                    rows[_task_of(row)] = row
+                    announce(activity, done / len(tasks))
+            result = StudyResult(self, [rows[task] for task in tasks], len(left), time.perf_counter() - began)
+            if folder:
+                result.save(folder)
+        return result
+
+    @property
+    def _is_proper(self) -> bool:
+        return all(model.design.fixed.is_proper for model in self.models.values())
+
+    def _starting_values(self, source: Model | Fit) -> Mapping[str, float]:
+        from_fit = self.options.from_fit
+        if from_fit is None:
+            from_fit = isinstance(source, Fit) or not (self.options.parameters or self.options.settings)
+        if not from_fit or self.options.kind == "calibration":
+            return {}
+        return fitted_parameters(source if isinstance(source, Fit) else fit(source))
+
+    def _check_resources(self, workers: int | None, scheduler: Any) -> int:
+        if workers is not None and scheduler is not None:
+            raise InputError("Give `workers` or `scheduler`, not both: a cluster has its own workers.")
+        if scheduler is None and any(engine.startswith("stan") for engine in self.options.engines):
+            from ..stan.toolchain import require_cmdstan
+
+            try:
+                require_cmdstan()
+            except InputError as error:
+                raise InputError(f"{error} Or leave Stan out of the study's `engines`.") from error
+        return available_cores() if workers is None else whole("workers", workers)
+
+    def _tasks(self) -> Sequence[Task]:
+        """All settings advance together, and a worker stays with one model for a while, to reuse its analysis."""
+        tasks = [
+            Task(setting, replicate, name, engine)
+            for name in self.models
+            for engine in self.options.engines
+            for replicate in range(1, self.options.replicates_of(engine) + 1)
+            for setting in range(1, len(self.settings.truths) + 1)
+        ]
+        return sorted(tasks, key=lambda task: (task.replicate - 1) // REPLICATES_IN_TURN)
+
+    def _identity(self) -> dict[str, Any]:
+        """All that a stored fit depends on. More replicates, engines or another criterion leave it valid."""
+        models = {name: [model.fingerprint, model.settings.get("priors")] for name, model in self.models.items()}
+        return {
+            "version_of_animalbayes": version("animalbayes"),
+            "model_or_data": [self.options.name, models],
+            "parameter_values": digest(self.plan.truths),
+            "seed": self.plan.seed,
+        }
+
+
+def _task_of(row: Row) -> Task:
+    return Task(*(row[field] for field in Task._fields))
