@@ -163,7 +163,7 @@ def _ranks(ranks: dict[str, Floats], colour: str) -> Chart:
     grid, bins = uniformity.GRID, 20 if count >= 200 else 10
     with panels(2 * len(shown), columns=2 if len(shown) == 1 else 4, height=1.9) as (figure, axes):
         for name, histogram, curve in zip(shown, axes[::2], axes[1::2], strict=True):
-            histogram.hist(ranks[name], bins, (0, 1), color=colour, alpha=0.6)
+            histogram.hist(ranks[name], bins, range=(0, 1), color=colour, alpha=0.6)
             histogram.axhline(count / bins, color=GREY, linestyle="--")
             histogram.set(title=shorten(name, 26), xlabel="rank of the truth", ylabel="data sets")
             curve.fill_between(grid, low / count - grid, high / count - grid, color=GREY, alpha=0.25, linewidth=0)
