@@ -1,0 +1,1 @@
+"""The benchmark: animalbayes beside R-INLA and MCMCglmm, and the time of each feature."""

@@ -1,0 +1,73 @@
+"""The Stan engines against MCMCglmm and the plain dense Stan program: effective draws of h² per CPU second."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import animalbayes as ab
+import arviz
+import cmdstanpy
+import numpy as np
+import pandas as pd
+from animalbayes.stan.toolchain import executable
+
+from ..inputs import records_at
+from ..page import Run
+from .against_inla import island_table
+from .peers import Job, is_installed, run_peer
+
+type Chains = tuple[np.ndarray, float]
+"""Draws of h² (chains, draws), and the CPU seconds that they took, warm-up included."""
+type Programs = dict[str, Callable[[Job, int], Chains]]
+
+
+def ours(engine: str, job: Job, seed: int) -> Chains:
+    fit = ab.fit(job.model(), engine, seed=seed)
+    return fit.draws["h2"], fit.seconds["cpu"]
+
+
+def mcmcglmm(job: Job, seed: int) -> Chains:
+    result = run_peer("MCMCglmm", job, seed=seed, iterations=21_000, burn_in=1000)
+    return np.array([result["h2_draws"]]), result["cpu_seconds"]
+
+
+def dense(job: Job, seed: int) -> Chains:
+    pedigree = job.model().pedigree
+    assert pedigree
+    recorded = pd.Index(pedigree.labels).get_indexer(job.records.id.astype(str))
+    root = np.linalg.cholesky(pedigree.multiply(np.eye(pedigree.size)[:, recorded])[recorded])
+    program = executable(Path(__file__).with_name("dense.stan").read_text())
+    with tempfile.TemporaryDirectory() as folder:
+        cmdstanpy.write_stan_json(
+            f"{folder}/data.json", {"records": len(root), "response": job.records.y, "root": root}
+        )
+        before = os.times()
+        arguments = f"sample num_warmup=500 num_samples=1000 random seed={seed} data file=data.json output file=out.csv"
+        subprocess.run([program, *arguments.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        seconds = sum(os.times()[2:4]) - sum(before[2:4])
+        return pd.read_csv(f"{folder}/out.csv", comment="#", usecols=["h2"]).to_numpy().T, seconds
+
+
+def measure(run: Run) -> pd.DataFrame:
+    pedigree = island_table(run)
+    records = records_at(pedigree, 0.4, 0.3316)
+    gaussian = Job(f"Gaussian, {len(records):,} records", records, {"pedigree": pedigree})
+    records = records_at(pedigree, 0.4, family="binomial", link="probit")
+    binary = Job(f"binary, {len(records):,} records", records, {"pedigree": pedigree}, family="binomial", link="probit")
+    peer = {"MCMCglmm": mcmcglmm} if is_installed("MCMCglmm") else {}
+    stan: Programs = {"stan": partial(ours, "stan"), **peer}
+    others: Programs = {"stan-marginal": partial(ours, "stan-marginal"), "dense Stan": dense}
+    rows = []
+    for seed in (1, 2, 3):
+        for job, programs in (
+            (gaussian, stan | others),
+            (binary, stan),
+        ):
+            for name, program in programs.items():
+                draws, seconds = program(job, seed)
+                row = {"work": job.name, "program": name, "seed": seed, "mean": draws.mean(), "sd": draws.std()}
+                rows.append(row | {"effective": float(arviz.ess(draws)), "cpu": seconds})
+    return pd.DataFrame(rows)
