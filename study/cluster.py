@@ -23,8 +23,8 @@ def run_on_cluster(plan: Plan, tasks: Sequence[Task], scheduler: Any) -> Generat
     with nullcontext(scheduler) if isinstance(scheduler, distributed.Client) else _connect(scheduler) as client:
         # The result of a task can be made again if its worker is lost; scattered data cannot.
         shipped = client.submit(bytes, pickle.dumps(plan), pure=False)
-        shared = {"shipped": shipped, "name": f"plan of {shipped.key}", "expected": version("animalbayes")}
-        futures = client.map(_run, [list(task) for task in tasks], pure=False, **shared)
+        name, expected = f"plan of {shipped.key}", version("animalbayes")
+        futures = client.map(_run, list(map(list, tasks)), pure=False, shipped=shipped, name=name, expected=expected)
         pending = dict(zip(futures, tasks, strict=True))
         try:
             for future, outcome in distributed.as_completed(futures, with_results=True, raise_errors=False):

@@ -17,19 +17,20 @@ if TYPE_CHECKING:
     from .result import StudyResult
 
 FASTEST_FIRST = ("laplace", "laplace-classic")
+FEWEST_IN_TAIL = 5
 
 
 def findings(result: "StudyResult") -> list[str]:
     writers = {
         "critical_value": (_critical_values,),
-        "power": (_power, _critical_values, _omission),
+        "power": (_power, _critical_values, _omission, *([] if result.study.settings.vary else [_choices])),
         "omission": (_omission, _choices, _critical_values),
         "bias": (_recovery,),
         "validation": (_recommendation, _validation),
         "calibration": (_calibration,),
     }
     sentences = [sentence for writer in writers[result.study.options.kind] for sentence in writer(result)]
-    return sentences or ["Too few fits succeeded to answer the study's question."]
+    return list(dict.fromkeys(sentences)) or ["Too few fits succeeded to answer the study's question."]
 
 
 def with_error(row: Any) -> str:
@@ -69,19 +70,24 @@ def _critical_values(result: "StudyResult") -> Iterator[str]:
             f"{100 * options.level:g}% level. The rule {name} > {options.rule:g} has a true size of "
             f"{with_error(max(nulls, key=lambda rate: rate.estimate))}."
         )
+        if row.replicates < (needed := round(FEWEST_IN_TAIL / options.level)):
+            yield (
+                f"With {row.replicates} data sets that critical value tends to be too low, and so the power too high, "
+                f"by more than their errors show. Use {needed:,} or more."
+            )
 
 
 def _power(result: "StudyResult") -> Iterator[str]:
     options = result.study.options
     for test in _rows(result, statistic="critical_value"):
         same = {"model": test.model, "engine": test.engine}
-        against = f"Against {test.model}{_by(result, test)}"
+        against, nulls = f"Against {test.model}{_by(result, test)}", result.study.settings.nulls[test.model]
         smallest = [row for row in _rows(result, statistic="smallest_effect", **same) if not np.isnan(row.estimate)]
         if smallest:
             size = f"{smallest[0].parameter} found with power {options.power:g} is {with_error(smallest[0])}"
             yield f"{against}, the smallest {size}."
-        else:
-            best = max(_rows(result, statistic="power", **same), key=lambda row: row.estimate)
+        elif powers := [row for row in _rows(result, statistic="power", **same) if row.setting not in nulls]:
+            best = max(powers, key=lambda row: row.estimate)
             short = f"power never reaches {options.power:g}: " if best.estimate < options.power else ""
             yield f"{against}, {short}the greatest power is {with_error(best)}{_where(result, best)}."
 

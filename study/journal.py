@@ -16,8 +16,11 @@ FORMAT_VERSION = 1
 
 
 @contextmanager
-def journal(folder: Path, identity: dict[str, Any]) -> Iterator[tuple[list[Row], Callable[[Row], None]]]:
+def journal(folder: Path | None, identity: dict[str, Any]) -> Iterator[tuple[list[Row], Callable[[Row], None]]]:
     """The rows stored so far, and a function that stores another. The first line says which study they belong to."""
+    if folder is None:
+        yield [], lambda row: None
+        return
     path, header = folder / NAME, {"format_version": FORMAT_VERSION, **identity}
 
     def store(row: Row) -> None:

@@ -17,7 +17,7 @@ from ..model.errors import EngineError
 from .replicates import Plan, Row, Task
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-ATTEMPTS = 2
+ATTEMPTS, MOST_DEATHS_IN_A_ROW = 2, 10
 
 
 def available_cores() -> int:
@@ -42,6 +42,7 @@ class _Pool:
         self._plan = pickle.dumps(plan)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._gate, self._is_closed = threading.Lock(), False
+        self._own = threading.local()
 
     def run(self, tasks: Sequence[Task], workers: int) -> Generator[Row]:
         threads = ThreadPoolExecutor(workers)
@@ -65,9 +66,13 @@ class _Pool:
             try:
                 process.stdin.write((self._plan if is_new else b"") + pickle.dumps(task))
                 process.stdin.flush()
-                return pickle.load(process.stdout)
+                row, self._own.deaths = pickle.load(process.stdout), 0
+                return row
             except (OSError, EOFError, pickle.UnpicklingError):
                 _end(process)
+                self._own.deaths = getattr(self._own, "deaths", 0) + 1
+        if self._own.deaths >= MOST_DEATHS_IN_A_ROW:
+            raise EngineError(f"The workers keep dying (status {process.returncode}). Resume with fewer, or with one.")
         return task.failed(f"The worker died (status {process.returncode}). If memory ran out, use fewer workers.")
 
     def _own_process(self) -> tuple[subprocess.Popen[bytes], bool]:

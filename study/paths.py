@@ -58,7 +58,7 @@ def _at_heritability(
 
 def _heritability(design: Design, values: Mapping[str, float], name: str) -> float:
     """h² at the expected rate. A simulated count's own h² varies a little about this."""
-    truth, rate = make_truth(design, values), 0.0
+    truth, rate = make_truth(design, values), np.zeros(())
     if design.family.needs_rate:
         nodes, weights = np.polynomial.hermite_e.hermegauss(32)
         fixed, counts = np.unique(design.fixed.matrix @ truth.beta + design.fixed.offset, return_counts=True)

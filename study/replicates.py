@@ -60,7 +60,7 @@ class Plan:
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(setting, replicate)))
         truth = self.truths[setting - 1] or draw_truth(design, rng)
         response, eta = draw_response(design, truth, rng)
-        rate = design.family.inverse_link(eta).mean() if design.family.needs_rate else np.zeros(())
+        rate = np.asarray(design.family.inverse_link(eta).mean() if design.family.needs_rate else 0.0)
         ratios = {name: float(value) for name, value in variance_ratios(design, truth.hyper, rate).items()}
         return DataSet(response, truth.named(design) | ratios, int(rng.integers(2**31)))
 

@@ -69,8 +69,9 @@ class Selection(Printable):
         table = self.table.set_index("step")
         text = table[[self.criterion, "difference"]].map(lambda value: f"{value:z,.1f}", na_action="ignore")
         text.insert(0, "without", table["without"].replace("", "(the full model)"))
-        text["kept"] = np.where(table["failure"] != "", "failed", np.where(table["kept"], "kept", ""))
-        text = text.rename(columns={self.criterion: CRITERIA[self.criterion], "kept": "outcome"})
+        is_dropped = table["kept"] & (table["without"] != "")
+        text["outcome"] = np.select([table["failure"] != "", is_dropped], ["fit failed", "term dropped"], "")
+        text = text.rename(columns={self.criterion: CRITERIA[self.criterion]})
         return dict(iter(text.groupby(table["family"].to_numpy(), sort=False)))
 
 

@@ -61,8 +61,8 @@ class Sensitivity(Printable):
 
     @property
     def headline(self) -> str:
-        shifts = self.table["shift"].dropna()
-        name, label = shifts.abs().idxmax()
+        shifts = self.table["shift"].dropna().abs()
+        name, label = shifts.idxmax()
         return (
             f"The median that moves most is that of {name}: by {format_number(shifts[name, label], 2)} posterior SDs "
             f"from {next(iter(self.fits))} to {label}."

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -83,7 +83,7 @@ class Study:
         if folder:
             check_output(folder, FILES)
         began, tasks = time.perf_counter(), self._tasks()
-        with journal(folder, self._identity()) if folder else nullcontext(([], lambda row: None)) as (stored, store):
+        with journal(folder, self._identity()) as (stored, store):
             rows = {_task_of(row): row for row in stored if row["status"] != ERROR}
             left = [task for task in tasks if task not in rows]
             announce(activity := f"Making {len(tasks):,} fits", 1 - len(left) / len(tasks))

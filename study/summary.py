@@ -59,7 +59,9 @@ def summarise_study(study: "Study", replicates: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("setting", kind="stable", ignore_index=True)
 
 
-def _parameter_statistics(fits: Fits, key: Any, name: str, options: Options) -> Iterator[tuple[str, Statistic]]:
+def _parameter_statistics(
+    fits: Fits, key: tuple[int, str, str], name: str, options: Options
+) -> Iterator[tuple[str, Statistic]]:
     setting, model, engine = key
     true, mean, sd, low, high = (fits.get(*key, f"{name}:{x}") for x in ("true", "mean", "sd", "q2.5", "q97.5"))
     if not sd.any():

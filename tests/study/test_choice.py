@@ -9,7 +9,7 @@ from animalbayes.study.marginality import removable_terms
     ("terms", "removable"),
     [
         ("a * b + c", ["c", "a:b"]),
-        ("x + I(x^2) + animal(id)", ["I(x ^ 2)", "animal(id)"]),
+        ("x + I(x^2) + animal(id)", ["I(x ** 2)", "animal(id)"]),
         ("x + w + (1 + x|g)", ["w", "(1 + x|g)"]),
         ("a * b * c", ["a:b:c"]),
     ],

@@ -56,6 +56,13 @@ def test_local_workers_give_the_same_rows_though_one_is_killed(path, expected, m
     assert len(started) == 3 and all(process.poll() is not None for process in started)
 
 
+def test_workers_that_cannot_run_stop_the_study(path, monkeypatch):
+    start = subprocess.Popen
+    monkeypatch.setattr(local.subprocess, "Popen", lambda _, **k: start([sys.executable, "-Sc", "pass"], **k))
+    with pytest.raises(ab.EngineError, match="keep dying"):
+        ab.Study.from_file(path).run(workers=2)
+
+
 def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(path, expected):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
