@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..model.arrays import Floats
 from ..model.progress import announce
 from .processes import run_all
-from .program import StanProgram
 from .toolchain import write_json
 
 CHAINS = 4
@@ -43,8 +43,8 @@ class Chains:
         self.positions: list[Values] = []
         self.step_size, self.metric = 0.1, np.ones(0)
 
-    def load(self, program: StanProgram) -> None:
-        write_json(self._folder / "data.json", program.data)
+    def load(self, data: dict[str, Any]) -> None:
+        write_json(self._folder / "data.json", data)
 
     def run(
         self, draws: int, progress: tuple[str, float, float], *, thin: int = 1, adaptation: Adaptation | None = None

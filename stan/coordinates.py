@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from ..model.arrays import Floats, Integers
+from ..model.arrays import Floats
 from ..model.pedigree import UNKNOWN
 from .levels import Levels, matrix_data
 from .reduction import Reduction
+from .trend import Trend
 
 BANDS_PER_E_FOLD = 4
 
@@ -22,26 +23,12 @@ def coordinate_data(levels: Levels, hyper: Floats, eta: Floats | None) -> dict[s
     rough = reduction.rotation.apply(design.family.rough_eta(design.response, design.size))
     weight = _row_information(reduction, hyper, rough[:, None] if eta is None else eta)
     aim = rough if eta is None or design.is_gaussian else eta.mean(axis=1)
-    count = len(design.components)
-    upright = {"lean": np.zeros((reduction.levels, count)), "sd_centre": np.sqrt(hyper[:count])}
     centring = _centring_data(levels, weight, _own_variances(reduction, hyper))
-    return _fixed_data(reduction, weight, aim) | centring | upright
-
-
-def estimate_lean(owner: Integers, sd: Floats, z: Floats) -> Floats:
-    """The regression (levels, variances) of draws of z on draws of the SDs.
-
-    A few hundred draws cannot give a slope for each level. But a term's effects grow and shrink together, so most of
-    the dependence lies along their posterior mean, which takes one slope.
-    """
-    mean, spread = z.mean(axis=0), sd.std(axis=0)
-    spread[spread <= 1e-9 * sd.mean(axis=0)] = np.inf
-    along = sparse.csr_array((mean, (np.arange(len(mean)), owner)), shape=(len(mean), sd.shape[1]))
-    size = (z - mean) @ along / np.maximum((along * along).sum(axis=0), 1.0)
-    standard = (sd - sd.mean(axis=0)) / spread
-    # The ridge is for SDs that move as one, as they do under a fixed total.
-    slopes = np.linalg.solve(standard.T @ standard + 0.02 * len(sd) * np.eye(len(spread)), standard.T @ size)
-    return along @ slopes.T / spread
+    return (
+        _fixed_data(reduction, weight, aim)
+        | centring
+        | Trend.none(levels.owner, hyper[: len(design.components)]).data()
+    )
 
 
 def _row_information(reduction: Reduction, hyper: Floats, eta: Floats) -> Floats:

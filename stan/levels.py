@@ -31,7 +31,7 @@ class Levels:
 
     def _gather(self, values: list[Any], dtype: type) -> Any:
         """One array over the levels, from a value for each term that broadcasts to (components, sampled levels)."""
-        result = np.zeros(self.reduction.levels, dtype=dtype)
+        result: Floats = np.zeros(self.reduction.levels, dtype=dtype)
         for place, value in zip(self.reduction.places, values, strict=True):
             result[place] = value
         return result

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..model.errors import EngineError
 
-type Command = Sequence[str | Path]
+type Command = Sequence[str]
 
 
 def run_all(

@@ -12,7 +12,7 @@ from scipy import sparse
 from ..model.arrays import Floats
 from ..model.design import Design
 from ..model.errors import InputError
-from .coordinates import coordinate_data, estimate_lean
+from .coordinates import coordinate_data
 from .hyperparameters import Hyperparameters
 from .levels import Levels, matrix_data
 from .marginal import reduce_marginally
@@ -73,15 +73,6 @@ class StanProgram:
     def tuned(self, hyper: Floats, eta: Floats) -> "StanProgram":
         """The same posterior, in coordinates that suit these hyperparameters and draws of the linear predictor."""
         return replace(self, data=self.data | coordinate_data(Levels(self.reduction), hyper, eta))
-
-    def leaning(self, variance: Floats, z: Floats) -> "StanProgram":
-        """The same posterior, in coordinates that undo the dependence that these draws show between z and the SDs."""
-        sd = np.sqrt(variance)
-        lean = estimate_lean(self.data["owner"] - 1, sd, z + self.z_shift(variance))
-        return replace(self, data=self.data | {"lean": lean, "sd_centre": sd.mean(axis=0)})
-
-    def z_shift(self, variance: Floats) -> Floats:
-        return (np.sqrt(variance) - self.data["sd_centre"]) @ self.data["lean"].T
 
 
 def reduce(design: Design, *, marginal: bool) -> Reduction:

@@ -12,6 +12,7 @@ from .chains import CHAINS, Adaptation, Chains, Values
 from .draws import Draws
 from .hyperparameters import Hyperparameters
 from .program import StanProgram
+from .trend import Trend
 
 EFFECTIVE_DRAWS = 1000
 RHAT = 1.01
@@ -25,7 +26,7 @@ FEWEST_DRAWS, MOST_DRAWS = 500, 1500
 _ROUND_VALUES = 10_000_000
 
 PILOT = Adaptation(50, ACCEPTANCES[0], first_buffer=10, window=15, last_buffer=10, max_depth=5)
-SETTLE, LEAN_DRAWS = Adaptation(25, ACCEPTANCES[0], max_depth=7), 40
+SETTLE, TREND_DRAWS = Adaptation(25, ACCEPTANCES[0], max_depth=7), 40
 METRIC = Adaptation(90, ACCEPTANCES[0], first_buffer=10, window=75, last_buffer=5, max_depth=8)
 STEP = Adaptation(40, ACCEPTANCES[0])
 SLOW = 6
@@ -72,7 +73,7 @@ class Sampler:
         ]
         self.chains.metric = np.ones(dimension + fixed + reduction.levels)
         self.chains.metric[:dimension] = 10 / (10 + reduction.rotation.records)
-        self.chains.load(self.program)
+        self.chains.load(self.program.data)
         return Draws.from_output(self.program, self._adapt(PILOT, 10, 0.0, 0.25))
 
     def _tune(self, draws: Draws) -> None:
@@ -81,13 +82,14 @@ class Sampler:
         hyper, beta, effect = (np.concatenate(array[:, few]) for array in (draws.hyper, draws.beta, draws.effect))
         self.program = self.program.tuned(hyper.mean(axis=0), self.program.reduction.predictor(beta, effect))
         self.chains.metric[self._hyperparameters.dimension :] = 1
-        self.chains.load(self.program)
+        self.chains.load(self.program.data)
         if self.program.reduction.levels:
-            values = self._adapt(SETTLE, LEAN_DRAWS, 0.25, 0.5)
-            self.program = self.program.leaning(np.concatenate(values["variance"]), np.concatenate(values["z"]))
-            self.chains.load(self.program)
-            for position, variance in zip(self.chains.positions, values["variance"][:, -1], strict=True):
-                position["z"] -= self.program.z_shift(variance)
+            values = self._adapt(SETTLE, TREND_DRAWS, 0.25, 0.5)
+            variance, z = np.concatenate(values["variance"]), np.concatenate(values["z"])
+            trend = Trend.estimate(self.program.data["owner"] - 1, variance, z)
+            self.chains.load(self.program.data | trend.data())
+            for position, last in zip(self.chains.positions, values["variance"][:, -1], strict=True):
+                position["z"] = trend.remove(last, position["z"])
         self._adapt(METRIC, 1, 0.5, 0.85)
         self._adapt(STEP, 1, 0.85, 1.0)
 

@@ -73,11 +73,11 @@ def _build(code: str, cmdstan: Path, target: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:
         built = Path(folder) / "animal_model"
         built.with_suffix(".stan").write_text(code)
-        command = ["make", *MAKE_OPTIONS, built]
+        command = ["make", *MAKE_OPTIONS, str(built)]
         run_all(
             [command], what="Compiling the Stan program", folder=cmdstan, environment=environment | {"TMPDIR": folder}
         )
-        shutil.copy(built, target.with_suffix(".part")).replace(target)
+        Path(shutil.copy(built, target.with_suffix(".part"))).replace(target)
 
 
 def _build_environment() -> dict[str, str]:

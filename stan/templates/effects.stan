@@ -5,9 +5,11 @@
   if (n_levels > 0) {
     vector[n_variances] own_sd = {{ "diagonal(root)" if correlated else "sqrt(variance)" }};
 
-    // Partial centring: with no information, no lean and follow = 1, the deviations are z itself.
-    vector[n_bands] shrink = inv_sqrt(1 + band_information .* square(own_sd[band_owner]));
-    vector[n_levels] step = shrink[band] .* (z + lean * (sqrt(variance) - sd_centre));
+    // Partial centring. With no information, lean or stretch, and with follow = 1, the deviations are z itself.
+    vector[n_variances] departure = log(0.5 + 0.5 * sqrt(variance) ./ typical_sd);
+    vector[n_variances] width = exp(stretch * departure);
+    vector[n_bands] shrink = width[band_owner] .* inv_sqrt(1 + band_information .* square(own_sd[band_owner]));
+    vector[n_levels] step = shrink[band] .* (z + lean * departure);
 
     // A pedigree's L needs no matrix: each animal is the mean of its parents plus a Mendelian deviation.
     vector[n_levels] standard = mendelian_sd .* step;

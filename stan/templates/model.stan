@@ -43,8 +43,9 @@ data {
   array[n_bands] int band_owner;
   vector[n_bands] band_information;
   vector[n_bands] band_count;
-  matrix[n_levels, n_variances] lean;  // how the levels' posterior means move as the SDs leave sd_centre
-  vector[n_variances] sd_centre;
+  vector[n_variances] typical_sd;
+  matrix[n_levels, n_variances] lean;  // how the levels' posterior means move as the SDs leave their typical values
+  matrix[n_variances, n_variances] stretch;  // and how the spread of each variance's levels does
 
   // Records.
   {{ family.data() | trim }}

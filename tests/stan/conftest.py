@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg
-
 from animalbayes.model.model import Model
+from scipy import linalg
 
 
 class Herd:

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
-
 from animalbayes.model.families import BinomialProbit
 from animalbayes.model.priors import Partition, Single, log_prior
 from animalbayes.stan import program as programs
 from animalbayes.stan.chains import read_output
 from animalbayes.stan.hyperparameters import Hyperparameters
 from animalbayes.stan.toolchain import executable, write_json
+from scipy import stats
 
 MATERNAL = "y ~ x + animal(id) + maternal(dam) + (1|dam) + (1|year)"
 REPEATED = "y ~ x + animal(id) + (1|id) + (1|year)"
@@ -104,9 +103,8 @@ class Runner:
     def outputs(self, points):
         for chain, point in enumerate(points, 1):
             self._write(f"point_{chain}.json", point)
-        self._run(
-            f"init=point.json sample num_samples=1 num_warmup=0 adapt engaged=0 algorithm=fixed_param num_chains={len(points)}"
-        )
+        once = "num_samples=1 num_warmup=0 adapt engaged=0 algorithm=fixed_param"
+        self._run(f"init=point.json sample {once} num_chains={len(points)}")
         return [read_output(self.folder / f"out_{chain + 1}.csv")[0] for chain in range(len(points))]
 
 
@@ -156,7 +154,8 @@ def check(joint, tmp_path):
     def compare(design, *, marginal=False):
         rng, step = np.random.default_rng(0), 1e-6
         program = programs.compile_program(design, marginal=marginal)
-        program = replace(program, data=program.data | {"lean": rng.normal(size=program.data["lean"].shape)})
+        trend = {name: rng.normal(0, 0.5, program.data[name].shape) for name in ("lean", "stretch")}
+        program = replace(program, data=program.data | trend)
         runner, differences = Runner(program, tmp_path), []
         for _ in range(3):
             point = runner.random_point(rng)

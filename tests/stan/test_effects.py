@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy import special
-
 from animalbayes.model.likelihood import log_likelihood
 from animalbayes.model.priors import sample_prior
 from animalbayes.stan import summaries
 from animalbayes.stan.effects import StanEffects
 from animalbayes.stan.hyperparameters import Hyperparameters
 from animalbayes.stan.program import reduce
+from scipy import special
 
 DRAWS = 6000
 REPEATED = "y ~ x + animal(id) + (1|id) + (1|year)"

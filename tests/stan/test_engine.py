@@ -1,15 +1,12 @@
 """Whole runs on small Gaussian models, against exact answers."""
 
 import json
-import os
 import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
-
 from animalbayes.model.errors import InputError
 from animalbayes.model.model import Model
 from animalbayes.model.progress import listening
@@ -20,6 +17,7 @@ from animalbayes.stan.effects import restore_effects
 from animalbayes.stan.engine import ROTATED, sample
 from animalbayes.stan.program import compile_program
 from animalbayes.stan.toolchain import executable
+from scipy import special, stats
 
 ENGINES = pytest.mark.parametrize("rotated", [False, True], ids=["stan", "stan-marginal"])
 KNOWN = {"variance[animal]": "fixed(0.7)", "variance[residual]": "fixed(0.4)", "beta": "normal(1, 2)"}
@@ -166,7 +164,7 @@ def test_export_keeps_other_files(herd, tmp_path):
     (tmp_path / "data.json").write_text("mine")
     with pytest.raises(InputError, match="would replace"):
         compile_program(herd.design("y ~ animal(id)")).export(tmp_path)
-    assert os.listdir(tmp_path) == ["data.json"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 @pytest.mark.parametrize(

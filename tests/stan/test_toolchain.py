@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
 from animalbayes.model.errors import EngineError, InputError
 from animalbayes.stan.toolchain import executable, require_cmdstan
 
