@@ -57,7 +57,7 @@ class Integrator(ABC):
 
     def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
         """The latent distribution at known sites, perhaps on a model with more unrecorded animals."""
-        kept = self._kept.pop(hyper.tobytes(), None) if model is self.model else None
+        kept = self._kept.get(hyper.tobytes()) if model is self.model else None
         return kept or self._condition(LatentPrior(model, hyper), sites)
 
     def _keep(self, conditional: Conditional) -> None:

@@ -115,6 +115,11 @@ def resample(weights: Floats, count: int, start: float = 0.5) -> Integers:
     return np.searchsorted(below, (np.arange(count) + start) / count * below[-1])
 
 
+def evenly_spread(count: int) -> Floats:
+    """Multiples of the golden ratio in (0, 1): every stretch of them is even, and they are unrelated to Sobol's."""
+    return (0.5 + np.arange(count) * (np.sqrt(5) - 1) / 2) % 1
+
+
 def _extended(quantiles: Floats) -> tuple[Floats, Floats]:
     """The knots and quantiles with the outer pieces continued to a score of ±5."""
     reach = (5 - KNOTS[-1]) / (KNOTS[-1] - KNOTS[-2])

@@ -10,10 +10,21 @@ from .conditional import upper_triangle
 from .coordinates import Coordinates
 from .evidence import Integrator
 from .exploration import Exploration
+from .importance import evenly_spread, resample
 
+DRAWS = 4000
 SPARE_POINTS = 500
 MOST_ADDED = 40
 MISFIT_PER_MOMENT = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class EvenDraws:
+    """Equally weighted draws: each is a `point` of the sample, with a nearby `node` and its `offset` from that."""
+
+    point: Integers
+    node: Integers
+    offset: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +44,14 @@ class Nodes:
         gram = (centred.T * self.weights) @ centred
         return np.linalg.solve(gram + 1e-3 * np.eye(len(gram)), centred.T * self.weights)
 
-    def assign(self, places: Floats, rng: np.random.Generator) -> Integers:
+    def even_draws(self, weights: Floats, hyper: Floats) -> EvenDraws:
+        """From the weights and hyperparameters of the exploration's sample, evenly along the first of them."""
+        order = np.argsort(hyper[:, :1].sum(axis=1))
+        point = order[resample(weights[order], DRAWS)]
+        node = self._assign(self.sample_places[point])
+        return EvenDraws(point, node, self.sample_places[point] - self.places[node])
+
+    def _assign(self, places: Floats) -> Integers:
         """A nearby node for each draw, such that nodes get their weights (Sinkhorn's optimal transport)."""
         cost = (self.places**2).sum(axis=1)[:, None] - 2 * self.places @ places.T
         chance = np.exp(-np.minimum((cost - cost.min(axis=0)) / 1.5, 50))
@@ -41,13 +59,14 @@ class Nodes:
         for _ in range(20):
             scale = self.weights / (chance @ (1 / (scale @ chance)))
         below = (np.tri(len(scale)) * scale) @ chance
-        return (below[:-1] < rng.random(len(places)) * below[-1]).sum(axis=0)
+        return (below[:-1] < evenly_spread(len(places)) * below[-1]).sum(axis=0)
 
 
-def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: Exploration, hyper: Floats) -> Nodes:
-    """Evaluated points where they serve, and sampled ones besides. `hyper` belongs to the exploration's sample."""
+def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: Exploration) -> Nodes:
+    """Evaluated points where they serve, and sampled ones besides."""
     sample, places = exploration.sample, exploration.sample_places
     evidence = [point.evidence for point in exploration.points]
+    hyper = coordinates.hyper(sample.points)
     if not places.shape[1]:
         return Nodes(hyper[:1], evidence[0].sites[None], np.ones(1), places[:1], places)
     centre = sample.weights @ places
@@ -73,8 +92,8 @@ def _moments(places: Floats, pool_sd: Floats, sample_sd: Floats, weights: Floats
     """The functions to integrate exactly, at each point of the pool, and their posterior means. Scale is priority."""
     dimension = places.shape[1]
     upper = upper_triangle(dimension)
-    rows = [np.full((1, len(places)), 100.0), 5 * places.T, (places[:, upper[0]] * places[:, upper[1]]).T]
-    goals = [np.array([100.0]), np.zeros(dimension), np.eye(dimension)[upper]]
+    rows = [np.full((1, len(places)), 200.0), 100 * places.T, (places[:, upper[0]] * places[:, upper[1]]).T]
+    goals = [np.array([200.0]), np.zeros(dimension), np.eye(dimension)[upper]]
     # An effect scales with its SD, so the moments of any SD that the data leave vague must hold too.
     for values, at_points in zip(sample_sd.T, pool_sd.T, strict=True):
         values = np.minimum(values, at_points.max())

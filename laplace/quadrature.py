@@ -81,7 +81,7 @@ def _mixture_moments(mixture: Floats, sign: float, centre: float, variance: floa
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def tilted_moments(
-    kernel: Kernel, mixture: Floats, y: Floats, size: Floats, parameter: float, cavity: Floats, guess: Floats
+    kernel: Kernel, mixture: Floats, parameter: float, y: Floats, size: Floats, cavity: Floats, guess: Floats
 ) -> Floats:
     """The log mass, mean and variance (3, records) of cavity × exp(kernel). Normals are (mean, variance)."""
     result, nodes = np.empty((3, len(y))), np.empty((3, 2 * MOST_STEPS))
@@ -100,7 +100,7 @@ def tilted_moments(
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def kernel_moments(
-    kernel: Kernel, y: Floats, size: Floats, parameter: float, normal: Floats, power: float, guess: Floats, cap: float
+    kernel: Kernel, parameter: float, power: float, cap: float, y: Floats, size: Floats, normal: Floats, guess: Floats
 ) -> Floats:
     """Under normal × exp(kernel)^power: E kernel, Var kernel, log E exp(kernel) and E 1 / (exp(−eta) + cap).
 
@@ -124,7 +124,7 @@ def kernel_moments(
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def kernel_derivatives(kernel: Kernel, y: Floats, size: Floats, parameter: float, eta: Floats) -> Floats:
+def kernel_derivatives(kernel: Kernel, parameter: float, y: Floats, size: Floats, eta: Floats) -> Floats:
     """The kernel and its first three derivatives in eta (4, records), by five-point differences."""
     result, step = np.empty((4, len(y))), 0.02
     for i in range(len(y)):

@@ -1,6 +1,7 @@
 """What the two approximations for non-Gaussian data share: each likelihood term is replaced by a Gaussian site."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..model.errors import EngineError
 from .conditional import Conditional, LatentModel, LatentPrior
 from .evidence import Evidence, Integrator, RecordMoments
 from .quadrature import kernel_derivatives, kernel_moments, tilted_moments
+from .threads import by_records
 
 SMALLEST_PRECISION = 1e-8
 MOST_NEWTON_STEPS = 100
@@ -29,6 +31,9 @@ class SiteApproximation(Integrator):
         self._history: list[Evidence] = []
 
     def sites_at(self, hyper: Floats) -> Floats:
+        for known in self._history:
+            if np.array_equal(known.hyper, hyper):
+                return known.sites
         try:
             return self.evaluate(hyper, slack=0.3).sites
         except NotPositiveDefinite as error:
@@ -45,10 +50,12 @@ class SiteApproximation(Integrator):
         return self.design.family.constant(*self._data, parameter)
 
     def _derivatives(self, eta: Floats, parameter: float) -> Floats:
-        return kernel_derivatives(self._kernel, *self._data, parameter, eta)
+        return by_records(partial(kernel_derivatives, self._kernel, parameter), *self._data, eta)
 
     def _tilted(self, cavity: Floats, marginal: Floats, parameter: float) -> Floats:
-        return tilted_moments(self._kernel, self._mixture, *self._data, parameter, cavity, marginal)
+        return by_records(
+            partial(tilted_moments, self._kernel, self._mixture, parameter), *self._data, cavity, marginal
+        )
 
     def _taylor_sites(self, eta: Floats, parameter: float) -> Floats:
         """Sites from the likelihood's slope and curvature at eta. A convex point counts as flat."""
@@ -132,9 +139,8 @@ class SiteApproximation(Integrator):
         marginal, cavity = marginal_and_cavity(conditional, sites)
         cap = -1.0 if not family.needs_rate else 0.0 if family.link == "log" else 1.0
         normal, power = (cavity, 1.0) if self.tilts else (marginal, 0.0)
-        mean, variance, log_mean, rate = kernel_moments(
-            self._kernel, *self._data, parameter, normal, power, marginal, cap
-        )
+        moments = partial(kernel_moments, self._kernel, parameter, power, cap)
+        mean, variance, log_mean, rate = by_records(moments, *self._data, normal, marginal)
         constant, left_out = self._constant(parameter), self._tilted(cavity, marginal, parameter)[0]
         rates = rate if family.needs_rate else None
         return RecordMoments(mean + constant, variance, log_mean + constant, left_out + constant, rates)

@@ -1,6 +1,6 @@
 """The likelihood of a design's records, and the deviance criteria that both engines share."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse, special
@@ -72,20 +72,28 @@ def log_likelihood(design: Design, eta: Floats, hyper: Floats) -> Floats:
 
 
 def deviance_criteria(
-    design: Design, hyper: Floats, *, eta: Floats, mean: Floats, variance: Floats, log_mean: Floats
+    design: Design,
+    hyper: Floats,
+    weights: Floats | None = None,
+    *,
+    eta: Floats,
+    mean: Floats,
+    variance: Floats,
+    log_mean: Floats,
 ) -> dict[str, float]:
     """DIC and WAIC, on the deviance scale and conditional on the random effects.
 
-    `hyper` holds draws (draws, count) and `eta` the posterior mean. For each record, `mean` and `variance` are the
-    posterior moments of its log likelihood and `log_mean` is the log of its posterior mean likelihood.
+    `hyper` holds draws (draws, count), perhaps with `weights`, and `eta` the posterior mean. For each record, `mean`
+    and `variance` are the posterior moments of its log likelihood, and `log_mean` the log of its mean likelihood.
     """
-    centre = hyper.mean(axis=0)
+    average = partial(np.average, axis=0, weights=weights)
+    centre = average(hyper)
     residual = [position for block in design.residuals for position in block.variances]
-    centre[residual] = np.exp(np.log(hyper[:, residual]).mean(axis=0))
+    centre[residual] = np.exp(average(np.log(hyper[:, residual])))
     if design.family.parameter_is_probability:
-        centre[-1] = special.expit(special.logit(hyper[:, -1]).mean())
+        centre[-1] = special.expit(average(special.logit(hyper[:, -1])))
     elif design.family.parameter:
-        centre[-1] = np.exp(np.log(hyper[:, -1]).mean())
+        centre[-1] = np.exp(average(np.log(hyper[:, -1])))
     mean_deviance = -2 * float(mean.sum())
     p_dic = mean_deviance + 2 * float(log_likelihood(design, eta[None], centre[None]).sum())
     p_waic = float(variance.sum())

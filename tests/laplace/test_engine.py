@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
+from threadpoolctl import threadpool_limits
 
 from animalbayes.laplace.engine import approximate
 from animalbayes.model.model import Model
@@ -107,6 +108,27 @@ def test_mrode_example():
     np.testing.assert_allclose(posterior.beta_marginals[:, :2], [[3.40443010, 5.66554023], [4.35850233, 4.88082357]])
 
 
+def test_the_skew_correction_moves_the_evidence_towards_brute_force(population, dense, monkeypatch):
+    priors = {"beta": "normal(0, 1)", "variance": "fixed(9)"}
+    records = population[0][20:26].loc[lambda rows: rows.index.repeat(2)].assign(alive=[1] * 10 + [0] * 2)
+    design = Model("alive ~ animal(id)", records, pedigree=population[1], family="binomial", priors=priors).design
+    twin = dense(design)
+    covariance = twin.loading @ twin.covariance(np.array([9.0])) @ twin.loading.T
+    eta = stats.qmc.MultivariateNormalQMC(twin.eta, covariance, rng=0).random(2**17)
+    exact = np.log(special.expit((2 * design.response - 1) * eta).prod(axis=1).mean())
+    corrected = approximate(design).criteria["log_evidence"]
+    monkeypatch.setattr("animalbayes.laplace.engine.correct_for_skew", lambda _, exploration, nodes: exploration)
+    assert abs(corrected - exact) < 0.5 * abs(approximate(design).criteria["log_evidence"] - exact)
+
+
+def test_threads_do_not_change_the_result(design_of, monkeypatch):
+    design = design_of("eggs ~ animal(id)", family="poisson")
+    alone = approximate(design)
+    monkeypatch.setattr("animalbayes.laplace.threads.SMALLEST_SHARE", 10)
+    with threadpool_limits(2):
+        np.testing.assert_array_equal(approximate(design).beta, alone.beta)
+
+
 def test_criteria_match_r_inla(shared):
     criteria = approximate(Model.from_file(shared / "cases" / "island_size.toml").design).criteria
     assert criteria["dic"] == pytest.approx(9418.0, abs=10)
@@ -117,7 +139,7 @@ def test_classic_halves_a_binary_heritability_and_says_so(shared):
     design = Model.from_file(shared / "cases" / "island_binary.toml").design
     reference = pd.read_csv(shared / "cases" / "island_binary.reference.csv", index_col=0).loc["h2"]
     refined, classic = approximate(design), approximate(design, classic=True)
-    assert summarise(design, refined).loc["h2", "mean"] == pytest.approx(reference["mean"], abs=0.15 * reference["sd"])
+    assert summarise(design, refined).loc["h2", "mean"] == pytest.approx(reference["mean"], abs=0.1 * reference["sd"])
     assert summarise(design, classic).loc["h2", "mean"] < 0.55 * reference["mean"]
     assert "underestimates" in classic.notes[0]
     assert not refined.notes

@@ -28,16 +28,14 @@ def test_tilted_moments_match_a_fine_grid(family, y, size, parameter, centre, va
     weights = special.softmax(height)
     mean = weights @ eta
     spread = weights @ (eta - mean) ** 2
-    data, cavity = (
-        (np.array([float(y)]), np.array([float(size)]), float(parameter)),
-        np.array([[centre], [variance]], float),
-    )
+    data, cavity = np.array([[y], [size]], float), np.array([[centre], [variance]], float)
+    mixture = np.array(family.probit_mixture).reshape(-1, 2)
 
-    found = tilted_moments(family.compiled, np.array(family.probit_mixture).reshape(-1, 2), *data, cavity, cavity)[:, 0]
+    found = tilted_moments(family.compiled, mixture, float(parameter), *data, cavity, cavity)[:, 0]
     assert found[0] == pytest.approx(special.logsumexp(height) + np.log(eta[1] - eta[0]), abs=1e-3)
     assert found[1] == pytest.approx(mean, abs=1e-3 * np.sqrt(spread))
     assert found[2] == pytest.approx(spread, rel=2e-3)
-    expected = kernel_moments(family.compiled, *data, cavity, 1.0, cavity, 1.0)[:, 0]
+    expected = kernel_moments(family.compiled, float(parameter), 1.0, 1.0, *data, cavity, cavity)[:, 0]
     assert expected[0] == pytest.approx(weights @ kernel, abs=5e-3)
     assert expected[3] == pytest.approx(weights @ special.expit(eta), abs=1e-3)
 
