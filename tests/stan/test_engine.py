@@ -188,3 +188,18 @@ def test_too_many_effects_are_refused(herd, monkeypatch):
     monkeypatch.setattr(programs, "MOST_SAMPLED_EFFECTS", 3)
     with pytest.raises(InputError, match="random effects; the limit is 3"):
         compile_program(herd.design("y ~ animal(id)"))
+
+
+def test_a_binary_trait_matches_importance_sampling(herd):
+    priors = {"variance": "inv_gamma(4, 3)", "beta": "normal(0, 0.7)"}
+    design = herd.design("alive ~ 1 + animal(id)", family="binomial", link="probit", priors=priors)
+    rng, count = np.random.default_rng(0), 200_000
+    variance, beta = 3 / rng.gamma(4, size=count), rng.normal(0, 0.7, (count, 1))
+    effects = (design.terms[0].structure.colour(rng.normal(size=(len(herd.pedigree), count))) * np.sqrt(variance)).T
+    eta = design.predictor(beta, (effects[..., None],))
+    weights = special.softmax(special.log_ndtr((2 * design.response - 1) * eta).sum(axis=1))
+    posterior = run(design)
+    assert not posterior.failures
+    assert np.log(posterior.hyper).mean() == pytest.approx(weights @ np.log(variance), abs=0.06)
+    np.testing.assert_allclose(posterior.marginals[0][:, 0, 0], weights @ effects, atol=0.1)
+    assert 0 < posterior.criteria["p_dic"] < len(design.response)
