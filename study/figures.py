@@ -12,7 +12,7 @@ from ..model.plotting import BLUE, ENGINE_COLOURS, GREY, INK, ORANGE, PALETTE, C
 from . import uniformity
 from .findings import difference_name
 from .parameters import kind_of
-from .summary import Fits, pick, ranks_of
+from .summary import Fits, pick, ranks_of, reference_engine
 
 if TYPE_CHECKING:
     from .result import StudyResult
@@ -29,6 +29,8 @@ def study_figures(result: "StudyResult") -> dict[str, Chart]:
     if names := _shown(result):
         figures |= {"estimates": _by_parameter(result, names, _estimates)}
         figures |= {"coverage": _by_parameter(result, names, _coverage)}
+    if options.kind == "validation" and len(pick(result.summary, statistic="distance")):
+        figures["paired"] = _paired(result, fits, names)
     return figures
 
 
@@ -56,12 +58,14 @@ def _setting_axis(result: "StudyResult", panel: Axes) -> None:
 
 def _series(result: "StudyResult") -> Iterator[tuple[dict[str, str], dict[str, Any], float]]:
     """For each model and engine: its keys in the summary, its style, and its sideways shift."""
-    models, engines = result.study.models, result.study.options.engines
+    models, options, engines = result.study.models, result.study.options, result.study.options.engines
     pairs, colours = list(product(models, engines)), cycle(PALETTE)
     for place, (model, engine) in enumerate(pairs):
         label = engine if len(models) == 1 else model if len(engines) == 1 else f"{model}, {engine}"
+        if (count := options.replicates_of(engine)) < options.replicates:
+            label += f" (first {count} data sets)"
         style = {"label": label, "color": ENGINE_COLOURS[engine] if len(models) == 1 else next(colours)}
-        yield {"model": model, "engine": engine}, style, (place - (len(pairs) - 1) / 2) * 0.4 / max(len(pairs), 3)
+        yield {"model": model, "engine": engine}, style, (place - (len(pairs) - 1) / 2) * 0.3 / max(len(pairs), 4)
 
 
 def _column(result: "StudyResult", column: str = "estimate", **wanted: Any) -> Floats:
@@ -108,6 +112,20 @@ def _coverage(result: "StudyResult", panel: Axes, name: str) -> None:
     panel.axhline(0.95, color=GREY, linestyle="--", label="95%")
     for keys, style, shift in _series(result):
         _rates(result, panel, shift, style, statistic="coverage", parameter=name, **keys)
+
+
+def _paired(result: "StudyResult", fits: Fits, names: list[str]) -> Chart:
+    options, reference = result.study.options, str(reference_engine(result.study.options))
+    with panels(len(names), height=3.4) as (figure, axes):
+        for panel, name in zip(axes, names, strict=True):
+            panel.axline((0, 0), slope=1, color=GREY, linestyle="--", label="equality")
+            for setting, engine in product(result.study.settings.numbers, options.engines):
+                own, exact = (fits.get(setting, options.name, one, f"{name}:mean") for one in (engine, reference))
+                if engine != reference:
+                    panel.plot(*exact.align(own, join="inner"), "o", ms=4, color=ENGINE_COLOURS[engine], label=engine)
+            panel.set(title=shorten(name), xlabel=f"posterior mean under {reference}", ylabel="posterior mean")
+        _legend(figure)
+    return figure
 
 
 def _criterion(result: "StudyResult", fits: Fits) -> Chart:

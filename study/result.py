@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .study import Study
 
 TEMPLATES = Path(__file__).parent / "templates"
-FIGURES = ("criterion", "estimates", "coverage", *(f"ranks_{engine}" for engine in ENGINES))
+FIGURES = ("criterion", "estimates", "coverage", "paired", *(f"ranks_{engine}" for engine in ENGINES))
 FILES = ("replicates.csv", "summary.csv", "settings.csv", "study.json", "report.html", *(f"{x}.png" for x in FIGURES))
 FIRST_COLUMNS = ("setting", "replicate", "model", "engine", "status", "message", "seed")
 TEST_STATISTICS = ("difference", "power", "rule_rate", "chosen")
