@@ -89,7 +89,8 @@ def deviance_criteria(
     average = partial(np.average, axis=0, weights=weights)
     centre = average(hyper)
     residual = [position for block in design.residuals for position in block.variances]
-    centre[residual] = np.exp(average(np.log(hyper[:, residual])))
+    if residual:
+        centre[residual] = np.exp(average(np.log(hyper[:, residual])))
     if design.family.parameter_is_probability:
         centre[-1] = special.expit(average(special.logit(hyper[:, -1])))
     elif design.family.parameter:
