@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ..model.arrays import Floats
+from ..model.cores import thread_pools
 
 SMALLEST_THREADED_CORE = 2000
 SMALLEST_SHARE = 10_000
@@ -17,17 +16,12 @@ SMALLEST_SHARE = 10_000
 _allowed: ContextVar[int] = ContextVar("allowed", default=1)
 
 
-@cache
-def _pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @contextmanager
 def threads_for(core: int) -> Iterator[None]:
     """BLAS's threads cost more than they save until the factor's dense `core` is large, so until then ours run."""
-    token = _allowed.set(min((pool["num_threads"] for pool in _pools().info()), default=1))
+    token = _allowed.set(min((pool["num_threads"] for pool in thread_pools().info()), default=1))
     try:
-        with _pools().limit(limits=None if core > SMALLEST_THREADED_CORE else 1):
+        with thread_pools().limit(limits=None if core > SMALLEST_THREADED_CORE else 1):
             yield
     finally:
         _allowed.reset(token)

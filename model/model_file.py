@@ -1,6 +1,7 @@
 """Model files: TOML with the keys of `Model`, whose paths are relative to the file."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,11 @@ def read_model_file(path: Path) -> dict[str, Any]:
     for key in ("formula", "data"):
         if key not in keys:
             raise InputError(f"{path} has no `{key}`. It belongs above any [table] in the file.")
+    return keys | locate_tables(path, keys)
+
+
+def locate_tables(path: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that name tables, with their paths taken relative to the file at `path`."""
 
     def resolve(key: str, value: Any) -> Any:
         if key == "matrices" and isinstance(value, dict):
@@ -42,4 +48,4 @@ def read_model_file(path: Path) -> dict[str, Any]:
             raise InputError(f"{path}: `{key}` must be a path in quotes, not {value!r}.")
         return path.parent / Path(value).expanduser()
 
-    return keys | {key: resolve(key, keys[key]) for key in TABLE_KEYS if key in keys}
+    return {key: resolve(key, keys[key]) for key in TABLE_KEYS if key in keys}

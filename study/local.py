@@ -20,10 +20,6 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 ATTEMPTS, MOST_DEATHS_IN_A_ROW = 2, 10
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_locally(plan: Plan, tasks: Sequence[Task], workers: int) -> Generator[Row]:
     """The rows as they are finished. Closing the generator ends the workers."""
     from ..stan.chains import CHAINS

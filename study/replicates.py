@@ -2,14 +2,13 @@
 
 import time
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ..compare.engines import run_engine
 from ..model.arrays import Floats
+from ..model.cores import thread_pools
 from ..model.design import Design
 from ..model.errors import InputError
 from ..model.heritability import variance_ratios
@@ -69,7 +68,7 @@ class Plan:
         began = time.perf_counter()
         try:
             # With one thread, workers do not crowd each other, and sums round alike for any number of workers.
-            with _thread_pools().limit(limits=1), listening(lambda activity, fraction: None):
+            with thread_pools().limit(limits=1), listening(lambda activity, fraction: None):
                 return task._asdict() | self._fit(task) | {"seconds": time.perf_counter() - began}
         except Exception as error:
             return task.failed(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
@@ -82,11 +81,6 @@ class Plan:
         status = FAILED_DIAGNOSTICS if posterior.failures else OK
         row = {"status": status, "message": " ".join(posterior.failures), "seed": data.seed, **posterior.criteria}
         return row | _estimates(design, posterior, data.truth, with_ranks=self.truths[task.setting - 1] is None)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _check_response(design: Design, response: Floats) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..compare.engines import DEFAULT_SEED
 from ..compare.fitting import check_request, fit
+from ..model.cores import available_cores
 from ..model.display import showing_progress
 from ..model.errors import InputError
 from ..model.fingerprint import digest
@@ -22,7 +23,7 @@ from .alternatives import read_alternatives
 from .checks import choice, whole
 from .cluster import run_on_cluster
 from .journal import journal
-from .local import available_cores, run_locally
+from .local import run_locally
 from .options import KEYS, Options, read_options
 from .parameters import fitted_parameters
 from .replicates import ERROR, Plan, Row, Task

@@ -11,7 +11,7 @@ import pandas as pd
 from ..model.errors import InputError
 from ..model.formula import parse_formula
 from ..model.model import Model
-from ..model.model_file import read_toml
+from ..model.model_file import locate_tables, read_toml
 from ..model.settings import KEYS as MODEL_KEYS
 from ..model.settings import TABLE_KEYS
 from .checks import choice, table, whole
@@ -38,20 +38,12 @@ def read_study_file(path: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     if population is None:
         if "data" not in model:
             raise InputError(f"The model in {path} needs `data`, or the study a [population].")
-        tables = {key: _locate(path, key, model[key]) for key in TABLE_KEYS if key in model}
+        tables = locate_tables(path, model)
     elif model.keys() & TABLE_KEYS or keys.setdefault("from_fit", False):
         raise InputError("A generated [population] has no real data: the study can name no table, nor use `from_fit`.")
     else:
         tables = _generate(population, model["formula"])
     return keys | {"model": Model(**model | tables)}
-
-
-def _locate(path: Path, key: str, value: Any) -> Any:
-    if key == "matrices":
-        return {name: _locate(path, "matrix", source) for name, source in table(key, value).items()}
-    if not isinstance(value, str):
-        raise InputError(f"{path}: `{key}` must be a path in quotes, not {value!r}.")
-    return path.parent / Path(value).expanduser()
 
 
 def _generate(given: Any, formula: str) -> dict[str, pd.DataFrame]:
