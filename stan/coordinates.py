@@ -81,10 +81,22 @@ def _centring_data(levels: Levels, weight: Floats, variances: Floats) -> dict[st
     }
 
 
+def _own_information(levels: Levels, weight: Floats, variance: Floats) -> Floats:
+    """The precision that each level gets from its records, to which the other terms' effects on them are noise."""
+    random = levels.reduction.random
+    cross = sparse.coo_array(random.T @ sparse.diags_array(weight) @ random)
+    information = cross.diagonal() + 1e-300
+    rival = levels.owner[cross.row] != levels.owner[cross.col]
+    own, other = cross.row[rival], cross.col[rival]
+    shared = cross.data[rival] ** 2 / information[own]
+    prior = (variance * levels.mendelian)[other]
+    noise = shared * prior / (1 + prior * np.maximum(information[other] - shared, 0))
+    return information / (1 + np.bincount(own, noise, len(information)))
+
+
 def _level_information(levels: Levels, weight: Floats, variance: Floats) -> Floats:
     """The precision that each level gets from its own records and from those of the levels that depend on it."""
-    random = levels.reduction.random
-    information = weight @ (random * random)
+    information = _own_information(levels, weight, variance)
     starts = levels.generation_starts
     for start, stop in zip(starts[-2::-1], starts[:0:-1], strict=True):
         own = information[start:stop]

@@ -29,6 +29,7 @@ PILOT = Adaptation(50, ACCEPTANCES[0], first_buffer=10, window=15, last_buffer=1
 SETTLE, TREND_DRAWS = Adaptation(25, ACCEPTANCES[0], max_depth=7), 40
 METRIC = Adaptation(90, ACCEPTANCES[0], first_buffer=10, window=75, last_buffer=5, max_depth=8)
 STEP = Adaptation(40, ACCEPTANCES[0])
+NARROW = 0.15
 SLOW = 6
 """If the first draws need lengthening more than this, they are better spent on choosing the coordinates again."""
 
@@ -92,6 +93,26 @@ class Sampler:
                 position["z"] = trend.remove(last, position["z"])
         self._adapt(METRIC, 1, 0.5, 0.85)
         self._adapt(STEP, 1, 0.85, 1.0)
+        self._narrow_metric()
+
+    def _narrow_metric(self) -> None:
+        """Lengthen the step, if the metric's widest hyperparameters are what keeps it short.
+
+        A variance that may be zero has a long tail on the log scale. That widens its metric far beyond the scale of
+        its bulk, and every step must then be short enough for the bulk.
+        """
+        chains = self.chains
+        metric, step = chains.metric, chains.step_size
+        # About the step that NUTS takes on a standard normal of this dimension.
+        room = min(0.25, 1.4 * len(metric) ** -0.25) / step
+        wide = np.flatnonzero(metric[: self._hyperparameters.dimension] > NARROW)
+        if room < 1.4 or not len(wide):
+            return
+        chains.metric, chains.step_size = metric.copy(), step * room
+        chains.metric[wide] = np.maximum(metric[wide] / room**2, NARROW)
+        self._adapt(STEP, 1, 1.0, 1.0)
+        if chains.step_size < 1.25 * step:
+            chains.metric, chains.step_size = metric, step
 
     def _adapt(self, adaptation: Adaptation, draws: int, start: float, stop: float) -> Values:
         self.warmup += adaptation.iterations + draws
