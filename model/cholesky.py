@@ -1,7 +1,7 @@
 """Sparse Cholesky factors: one analysis of a pattern serves any number of factorisations.
 
 CHOLMOD pays about 2 µs for each supernode, and a pedigree has one for nearly every animal. So the thin columns are
-eliminated here, through precomputed positions, and CHOLMOD factorises the dense core that they leave.
+eliminated here, through precomputed positions. CHOLMOD factorises the core that they leave, or LAPACK if it is dense.
 """
 
 import math
@@ -11,10 +11,11 @@ from functools import cached_property
 import numba
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from sksparse import cholmod
 
 from .arrays import Floats, Integers
-from .elimination import Elimination
+from .elimination import Elimination, copy_supernode
 from .selected_inverse import selected_inverse
 
 
@@ -41,18 +42,29 @@ class Analysis(Elimination):
         if not _eliminate_thin(self.indptr, self.updates, self.thin, values):
             raise NotPositiveDefinite
         if self.thin < self.size:
-            core, symbolic = self._core
-            core.data = values[self.indptr[self.thin] :]
-            try:
-                # A factor that is used twice stops being supernodal, so each call starts from the symbolic one.
-                lower = symbolic.copy().factorize(core).L
-            except cholmod.CholmodNotPositiveDefiniteError as error:
-                raise NotPositiveDefinite from error
-            _align(core.indptr, core.indices, core.data, lower.indptr, lower.indices, lower.data)
+            (self._factorise_dense if self.is_core_dense else self._factorise_sparse)(values)
         factor = Factor(self, values)
         if not math.isfinite(factor.log_determinant):
             raise NotPositiveDefinite
         return factor
+
+    def _factorise_dense(self, values: Floats) -> None:
+        block = np.zeros((self.size - self.thin, self.size - self.thin))
+        copy_supernode(self.indptr, values, self.thin, block, True)
+        lower, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
+        if failed:
+            raise NotPositiveDefinite
+        copy_supernode(self.indptr, values, self.thin, lower.T, False)
+
+    def _factorise_sparse(self, values: Floats) -> None:
+        core, symbolic = self._core
+        core.data = values[self.indptr[self.thin] :]
+        try:
+            # A factor that is used twice stops being supernodal, so each call starts from the symbolic one.
+            lower = symbolic.copy().factorize(core).L
+        except cholmod.CholmodNotPositiveDefiniteError as error:
+            raise NotPositiveDefinite from error
+        _align(core.indptr, core.indices, core.data, lower.indptr, lower.indices, lower.data)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 from sksparse import amd
 
-from .arrays import Flags, Index, Integers
+from .arrays import Flags, Floats, Index, Integers
 from .errors import InputError
 
 MOST_FACTOR_ENTRIES = 200_000_000
@@ -38,9 +38,15 @@ class Elimination:
         self.thin, self.widest = int(thin.sum()), int(counts.max(initial=0))
         self.order = order[moved]
         self.rank = np.argsort(self.order)
-        self.indptr = np.concatenate([[0], np.cumsum(counts[moved])])
-        new_parent = np.append(np.argsort(moved), -1)[parent[moved]]
-        self.indices = _fill(starts, rows, self.order, self.rank, new_parent, self.indptr)
+        counts, parent = counts[moved], np.append(np.argsort(moved), -1)[parent[moved]]
+        # Dense arithmetic is so much quicker that a small core is best filled with zeros, even at ten times the work.
+        core, work = self.size - self.thin, float((counts[self.thin :] ** 2).sum())
+        self.is_core_dense = core**3 <= 3.5 * work + 7 * min(work, 2e7)
+        if self.is_core_dense:
+            counts[self.thin :] = np.arange(core, 0, -1)
+        self.indptr = np.concatenate([[0], np.cumsum(counts)])
+        sparse_columns = self.thin if self.is_core_dense else self.size
+        self.indices = _fill(starts, rows, self.order, self.rank, parent, self.indptr, sparse_columns)
         self.updates = _updates(self.indptr, self.indices, self.thin)
 
     @property
@@ -93,19 +99,21 @@ def _thin_subtrees(parent: Integers, counts: Integers, widest: int) -> Flags:
 
 @numba.njit(cache=True)
 def _fill(
-    starts: Integers, rows: Integers, order: Integers, rank: Integers, parent: Integers, indptr: Integers
+    starts: Integers, rows: Integers, order: Integers, rank: Integers, parent: Integers, indptr: Integers, dense: int
 ) -> Integers:
-    """L's row indices, sorted within each column."""
+    """L's row indices, sorted within each column. Columns from `dense` on are full."""
     indices, free, seen = np.empty(indptr[-1], np.uint32), indptr[:-1] + 1, np.full(len(order), -1)
     for row in range(len(order)):
         indices[indptr[row]] = seen[row] = row
         for entry in rows[starts[order[row]] : starts[order[row] + 1]]:
             column = rank[entry]
-            while column < row and seen[column] != row:
+            while column < min(row, dense) and seen[column] != row:
                 seen[column] = row
                 indices[free[column]] = row
                 free[column] += 1
                 column = parent[column]
+        if row >= dense:
+            indices[indptr[row] : indptr[row + 1]] = np.arange(row, len(order))
     return indices
 
 
@@ -121,6 +129,16 @@ def locate(indptr: Integers, indices: Integers, row: Index, column: Index) -> in
         else:
             high = middle
     return low
+
+
+@numba.njit(cache=True, nogil=True)
+def copy_supernode(indptr: Integers, entries: Floats, start: int, block: Floats, into_block: bool) -> None:
+    """Between packed columns and the rows of a dense block."""
+    for j in range(len(block)):
+        packed, dense = entries[indptr[start + j] : indptr[start + j + 1]], block[j, j:]
+        source, target = (packed, dense) if into_block else (dense, packed)
+        for k in range(len(source)):
+            target[k] = source[k]
 
 
 @numba.njit(cache=True)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .arrays import Floats, Index, Integers
-from .elimination import Elimination, locate
+from .elimination import Elimination, copy_supernode, locate
 
 SMALLEST_LAPACK_BLOCK = 48
 
@@ -31,7 +31,7 @@ def _invert_wide(indptr: Integers, indices: Integers, values: Floats, inverse: F
     """One supernode, through LAPACK."""
     width, rows = end - start, indices[indptr[end - 1] + 1 : indptr[end]]
     block = np.zeros((width, width + len(rows)))
-    _copy_supernode(indptr, values, start, block, True)
+    copy_supernode(indptr, values, start, block, True)
     top = block[:, :width].T
     if len(rows):
         multiplier = lapack.dtrtrs(top, block[:, width:], lower=True, trans=1)[0]
@@ -39,17 +39,7 @@ def _invert_wide(indptr: Integers, indices: Integers, values: Floats, inverse: F
     top[:] = lapack.dpotri(top, lower=True, overwrite_c=True)[0]
     if len(rows):
         top -= multiplier @ block[:, width:].T
-    _copy_supernode(indptr, inverse, start, block, False)
-
-
-@numba.njit(cache=True, nogil=True)
-def _copy_supernode(indptr: Integers, entries: Floats, start: int, block: Floats, into_block: bool) -> None:
-    """Between packed columns and the rows of a dense block."""
-    for j in range(len(block)):
-        packed, dense = entries[indptr[start + j] : indptr[start + j + 1]], block[j, j:]
-        source, target = (packed, dense) if into_block else (dense, packed)
-        for k in range(len(source)):
-            target[k] = source[k]
+    copy_supernode(indptr, inverse, start, block, False)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -15,10 +15,13 @@ def random_precision(size, density, seed=0):
 
 
 def joined_blocks():
-    """Two dense blocks that meet only through a third, so that a wide supernode has rows below it."""
+    """Two dense blocks that meet only through a third, so that a wide supernode has rows below it.
+
+    Small blocks beside them keep the core sparse.
+    """
     root = np.random.default_rng(1).normal(size=(200, 400))
     root[:80, :200] = root[80:160, 200:] = 0
-    return sparse.csc_array(root @ root.T + np.eye(200))
+    return sparse.block_diag([root @ root.T + np.eye(200), *[random_precision(45, 0.5)] * 6], format="csc")
 
 
 MATRICES = {
@@ -44,7 +47,7 @@ def test_factor_matches_dense_algebra(name):
     np.testing.assert_allclose(factor.selected_inverse(), inverse[rows, columns], atol=1e-11)
 
 
-@pytest.mark.parametrize("name", ["thin", "dense"])
+@pytest.mark.parametrize("name", ["thin", "dense", "joined blocks"])
 @pytest.mark.parametrize("value", [-1.0, np.nan])
 def test_a_matrix_without_a_factor_is_refused(name, value):
     matrix = MATRICES[name]()
@@ -54,8 +57,10 @@ def test_a_matrix_without_a_factor_is_refused(name, value):
 
 
 def test_a_factor_can_go_to_another_process():
-    factor = Factor.of(MATRICES["dense"]())
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(factor)).solve(np.ones(90)), factor.solve(np.ones(90)))
+    factor = Factor.of(joined_blocks())
+    ones = np.ones(factor.analysis.size)
+    assert not factor.analysis.is_core_dense
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(factor)).solve(ones), factor.solve(ones))
 
 
 def test_too_much_fill_is_refused_before_the_factor_is_allocated(monkeypatch):
