@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from .inputs import PAPER_PRIORS, at_heritability, island, simulated, some, template
 from .page import COLOURS, Page, Run, estimate, legend_above, panels
 
-HERITABILITIES = (0.0, 0.2, 0.4, 0.6, 0.8)
+HERITABILITIES = (0.0, 0.25, 0.5, 0.75)
 REPLICATES = 30
 FAST = ("laplace-classic", "laplace")
 
@@ -35,7 +35,7 @@ class Panel:
         model = template(pedigree, records, family=self.family, priors=self.priors, **size)
         variances = [at_heritability(h2, self.family) for h2 in run.size(HERITABILITIES, (0.4,))]
         if self.family == "poisson":
-            variances = [{"variance[animal]": variance} for variance in run.size((0, 0.5, 1, 1.5, 2), (1,))]
+            variances = [{"variance[animal]": variance} for variance in run.size((0, 0.5, 1, 2), (1,))]
         settings = [variance | {"beta[Intercept]": self.intercept} for variance in variances]
         engines = [*FAST, *run.engines[1:]]
         return ab.Study(

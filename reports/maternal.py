@@ -152,13 +152,15 @@ def write(run: Run) -> None:
             data sets, and bars the mean 95% interval. An interval for a variance can never cover a true zero."""
         )
         page.table(power_table(tables[name], larger, effect))
-    page.heading("M4: which model does DIC choose?")
+    page.heading("M4: both effects, each with a variance of 0.2")
     rows = []
     for priors, table in tables["m4"].items():
-        truth = {f"True `{name}`": pick(table, "true", model="M4", parameter=name) for _, name in PATHS.values()}
-        chosen = {
-            f"Chooses {model}": pick(table, "chosen", model=model) for model in sorted(table.model.dropna().unique())
+        row = {"Priors": priors} | {
+            f"DIC picks {name}": pick(table, "chosen", model=name)[1] for name in ("M2", "M3", "M4")
         }
-        rows.append(pd.DataFrame({"Priors": priors} | truth | chosen))
-    page.table(pd.concat(rows))
+        for _, name in PATHS.values():
+            mean, low, high = (pick(table, key, model="M4", parameter=name)[1] for key in ("mean", "q2.5", "q97.5"))
+            row[f"`{name}`, mean interval"] = f"{mean:.2f} ({low:.2f} to {high:.2f})"
+        rows.append(row)
+    page.table(pd.DataFrame(rows))
     page.save()

@@ -30,7 +30,7 @@ def ours(engine: str, job: Job, seed: int) -> Chains:
 
 
 def mcmcglmm(job: Job, seed: int) -> Chains:
-    result = run_peer("MCMCglmm", job, seed=seed, iterations=21_000, burn_in=1000)
+    result = run_peer("MCMCglmm", job, seed=seed, iterations=11_000, burn_in=1000)
     return np.array([result["h2_draws"]]), result["cpu_seconds"]
 
 
@@ -45,7 +45,7 @@ def dense(job: Job, seed: int) -> Chains:
             f"{folder}/data.json", {"records": len(root), "response": job.records.y, "root": root}
         )
         before = os.times()
-        arguments = f"sample num_warmup=500 num_samples=1000 random seed={seed} data file=data.json output file=out.csv"
+        arguments = f"sample num_warmup=300 num_samples=1000 random seed={seed} data file=data.json output file=out.csv"
         subprocess.run([program, *arguments.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
         seconds = sum(os.times()[2:4]) - sum(before[2:4])
         return pd.read_csv(f"{folder}/out.csv", comment="#", usecols=["h2"]).to_numpy().T, seconds

@@ -72,7 +72,7 @@ def mcmc_section(page: Page) -> None:
     page.text(
         """Bulk effective draws of h² per CPU second, with warm-up and without compilation, on the island pedigree:
         medians over three seeds. The binary trait has the probit link, and is MCMCglmm's threshold model. MCMCglmm runs
-        21,000 iterations, of which 1,000 are burn-in. "Dense Stan" is the workshop's form, with a dense Cholesky factor
+        11,000 iterations, of which 1,000 are burn-in. "Dense Stan" is the workshop's form, with a dense Cholesky factor
         of the recorded animals. Our time is that of the Stan processes, and leaves out the summaries made
         afterwards."""
     )

@@ -161,7 +161,7 @@ def test_calibration_needs_fixed_proper_priors(make_model, priors):
         ab.Study(make_model("y ~ animal(id)", priors=priors), "calibration")
 
 
-@pytest.mark.parametrize(("name", "settings", "models"), [("s1", 7, 2), ("s2", 5, 2), ("m4", 3, 3)])
+@pytest.mark.parametrize(("name", "settings", "models"), [("s1", 7, 2), ("s2", 5, 2), ("m4", 1, 3)])
 def test_the_maternal_studies_hold_their_totals(name, settings, models):
     study = ab.Study.from_file(Path(__file__).parents[2] / f"reports/studies/maternal_{name}.toml")
     assert (len(study.models), study.options.replicates) == (models, 1000)
