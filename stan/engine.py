@@ -3,11 +3,12 @@
 import os
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..model.design import Design
 from ..model.posterior import Posterior
@@ -34,9 +35,15 @@ ROTATED = (
 
 def sample(design: Design, *, marginal: bool, seed: int, effects: bool) -> Posterior:
     """The posterior by Stan's NUTS. With `marginal`, the structured term of a Gaussian model is integrated out."""
+    # BLAS rounds differently on more threads, and the last digit of the data changes every draw of a chain.
+    with threadpool_limits(1):
+        return _sample(design, marginal, seed, effects)
+
+
+def _sample(design: Design, marginal: bool, seed: int, effects: bool) -> Posterior:
     began, notes = time.perf_counter(), []
     require_cmdstan()
-    seconds: Any = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     program = compile_program(design, marginal=marginal)
     can_rotate = not marginal and obstacle(design) is None and main_term(design) is not None
     draws, diagnostics = _run(program, seed, seconds, persist=not can_rotate)
@@ -67,8 +74,8 @@ def sample(design: Design, *, marginal: bool, seed: int, effects: bool) -> Poste
     )
 
 
-def _run(program: StanProgram, seed: int, seconds: Any, *, persist: bool) -> tuple[Draws, dict[str, Any]]:
-    """The draws and their diagnostics. The time that they took is added to the counter `seconds`."""
+def _run(program: StanProgram, seed: int, seconds: dict[str, float], *, persist: bool) -> tuple[Draws, dict[str, Any]]:
+    """The draws and their diagnostics. The time that they took is added to `seconds`."""
     began, rng = time.perf_counter(), np.random.default_rng(seed)
     compiled = executable(program.code)
     seconds["compile"] += time.perf_counter() - began
@@ -76,7 +83,8 @@ def _run(program: StanProgram, seed: int, seconds: Any, *, persist: bool) -> tup
     with exit_on_terminate(), tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:
         sampler = Sampler(program, Chains(compiled, Path(folder), rng), rng)
         draws = sampler.run(persist=persist)
-    seconds.update(sampler.seconds, cpu=_children_cpu() - cpu)
+    for phase, spent in (sampler.seconds | {"cpu": _children_cpu() - cpu}).items():
+        seconds[phase] += spent
     return draws, describe_run(sampler, draws)
 
 
