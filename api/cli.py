@@ -91,6 +91,9 @@ def main(argv: list[str] | None = None) -> int:
     except (InputError, EngineError) as error:
         print(f"animalbayes: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except MemoryError:
+        print("animalbayes: out of memory. Fit fewer animals, traits or terms, or use fewer workers.", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt:
         print("animalbayes: interrupted.", file=sys.stderr)
         return INTERRUPTED

@@ -72,6 +72,14 @@ def test_a_fit_that_fails_its_diagnostics_is_saved_and_exits_with_3(project, mon
     assert "Do not rely on it" in (project / "out" / "report.html").read_text(encoding="utf-8")
 
 
+def test_running_out_of_memory_is_a_message_and_keeps_the_earlier_result(project, monkeypatch, capsys):
+    assert main(["fit", "model.toml", "--out", "out"]) == 0
+    monkeypatch.setattr(fitting, "run_engine", lambda *_, **__: np.empty(2**55))
+    assert main(["fit", "model.toml", "--out", "out", "--seed", "2"]) == 3
+    assert "out of memory" in capsys.readouterr().err
+    assert ab.load(project / "out").seed == 1
+
+
 def test_a_comparison_replaces_a_fit_without_leaving_its_files(project):
     assert main(["fit", "model.toml", "--out", "out"]) == 0
     assert main(["compare", "model.toml", "--out", "out", "--engines", "laplace, laplace-classic"]) == 0
