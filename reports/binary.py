@@ -23,6 +23,8 @@ class Panel:
 
     trials: tuple[int, int] = (1, 1)
     recorded: float = 1
+    sampled: tuple[int, ...] = (2, 4)
+    """The settings whose first data set Stan fits too."""
     intercept: float = 0
     family: str = "binomial"
     priors: dict[str, str] | None = field(default_factory=PAPER_PRIORS.copy)
@@ -37,25 +39,17 @@ class Panel:
         if self.family == "poisson":
             variances = [{"variance[animal]": variance} for variance in run.size((0, 0.5, 1, 2), (1,))]
         settings = [variance | {"beta[Intercept]": self.intercept} for variance in variances]
-        engines = [*FAST, *run.engines[1:]]
-        return ab.Study(
-            model,
-            "validation",
-            settings=settings,
-            engines=engines,
-            replicates=run.size(REPLICATES, 2),
-            stan_replicates=1,
-        )
+        return ab.Study(model, "validation", settings=settings, engines=FAST, replicates=run.size(REPLICATES, 2))
 
 
 PAPER = {
-    "A: one trial": Panel(),
+    "A: one trial": Panel(sampled=(2, 3, 4)),
     "B: two trials": Panel((2, 2)),
     "C: 1 to 9 trials": Panel((1, 9)),
-    "D: 1 to 6 trials, a third recorded": Panel((1, 6), 1 / 3),
+    "D: 1 to 6 trials, a third recorded": Panel((1, 6), 1 / 3, (1, 2, 3, 4)),
 }
 FURTHER = {
-    "Rare binary trait (intercept −4)": Panel(intercept=-4, priors=None),
+    "Rare binary trait (intercept −4)": Panel(sampled=(3,), intercept=-4, priors=None),
     "Low counts (intercept −1.5)": Panel(recorded=1 / 3, intercept=-1.5, family="poisson", priors=None),
 }
 HARD: dict[str, tuple[int, int, str, dict[str, float]]] = {
@@ -80,14 +74,16 @@ HARD: dict[str, tuple[int, int, str, dict[str, float]]] = {
 
 
 def measure(run: Run, title: str) -> pd.DataFrame:
-    fits = (PAPER | FURTHER)[title].study(run).run(workers=run.size(None, 1)).replicates
-    columns = {f"h2:{statistic}": statistic for statistic in ("true", "mean", "sd", "q2.5", "q97.5")}
-    return (
-        fits[["setting", "replicate", "engine", "status", *columns]]
-        .rename(columns=columns)
-        .round(4)
-        .assign(panel=title)
-    )
+    panel = (PAPER | FURTHER)[title]
+    study, statistics = panel.study(run), ["mean", "sd", "q2.5", "q97.5"]
+    fits = study.run(workers=run.size(None, 1)).replicates.rename(columns=lambda name: name.removeprefix("h2:"))
+    fits = fits[["setting", "replicate", "engine", "status", "true", *statistics]]
+    for setting in run.size(panel.sampled, ()):
+        fit = ab.fit(study.model.replace(data=study.records(1, setting)), "stan")
+        row = fits[(fits.setting == setting) & (fits.replicate == 1)].head(1)
+        found = fit.summary().loc["h2", statistics].to_dict()
+        fits = pd.concat([fits, row.assign(engine="stan", status="failed" if fit.failures else "ok", **found)])
+    return fits.round(4).assign(panel=title)
 
 
 def measure_hard(run: Run) -> pd.DataFrame:
@@ -163,9 +159,9 @@ def write(run: Run) -> None:
     page.text(
         f"""Figure 2 of Holand et al. (2013), on a generated island pedigree of {len(island(run)):,} animals, with the
         logit link and the paper's inverse gamma(0.5, 0.5) prior. Lines and bands are the mean estimate and the mean 95%
-        interval over {fits.replicate.max()} data sets per setting. Stan fitted the first of each, {len(stan)} in all.
-        Of {len(fits):,} fits, {(fits.status != "ok").sum()} failed their diagnostics ({(stan.status != "ok").sum()} of
-        them Stan's) and are left out of the tables."""
+        interval over {fits.replicate.max()} data sets per setting. Stan fitted the first data set of {len(stan)}
+        settings. Of {len(fits):,} fits, {(fits.status != "ok").sum()} failed their diagnostics
+        ({(stan.status != "ok").sum()} of them Stan's) and are left out of the tables."""
     )
     page.figure(draw(fits, list(PAPER)), "binary", "Estimated against true h² for four numbers of trials")
     ratio = table.set_index(["Engine", "Design"])["Estimate over truth"]
