@@ -27,5 +27,5 @@ dependencies:
   - pytest
   - pytest-xdist
   - hypothesis
-  - ruff
-  - mypy
+  - ruff=0.16
+  - mypy=1.20

@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..model.cores import available_cores
 from ..model.errors import EngineError
 
 type Command = Sequence[str]
@@ -39,7 +40,7 @@ def run_all(
         if process.returncode:
             raise EngineError(f"{what} failed (status {process.returncode}):\n{''.join(lines[-15:]).strip()}")
 
-    with exit_on_terminate(), ThreadPoolExecutor(_cores()) as pool:
+    with exit_on_terminate(), ThreadPoolExecutor(available_cores()) as pool:
         try:
             pending = {pool.submit(run, *job) for job in zip(commands, outputs, strict=True)}
             while pending:
@@ -94,7 +95,3 @@ def _kill(process: subprocess.Popen[str]) -> None:
     if process.poll() is None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -35,8 +35,7 @@ def summarise_effects(
         described += [_describe(block) for block in _blocks(table[divide:])]
     mean, variance, log_mean = np.concatenate(pointwise).T
     hyper = source.hyper[source.available]
-    equal = np.ones(len(hyper))
-    criteria = deviance_criteria(design, hyper, equal, eta=eta, mean=mean, variance=variance, log_mean=log_mean)
+    criteria = deviance_criteria(design, hyper, eta=eta, mean=mean, variance=variance, log_mean=log_mean)
     parts = np.split(np.concatenate(described), np.cumsum(sizes, dtype=int))
     tables = tuple(part.reshape(*shape, -1).swapaxes(0, 1) for part, shape in zip(parts, shapes, strict=False))
     return tables, {**criteria, "loo": loo.deviance, "log_evidence": None}, loo.notes

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, stats
-
 from animalbayes.model.model import Model
 from animalbayes.model.pedigree import Pedigree
+from scipy import linalg, stats
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +51,7 @@ def relationship(structure):
 
 @dataclass
 class Dense:
-    """The prior of x = (each term's effects by component, beta), in covariance form, with eta = loading @ x + offset."""
+    """The prior of x = (each term's effects by component, beta), as covariances. eta = loading @ x + offset."""
 
     design: object
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
-from threadpoolctl import threadpool_limits
-
 from animalbayes.laplace.engine import approximate
 from animalbayes.model.model import Model
 from animalbayes.model.priors import log_prior, sample_prior
 from animalbayes.model.summary import describe, summarise
+from scipy import special, stats
+from threadpoolctl import threadpool_limits
 
 
 @pytest.mark.parametrize("priors", [None, {"variance": "inv_gamma(0.5, 0.5)"}, {"sd": "exponential(20)"}])

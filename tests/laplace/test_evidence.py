@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, special, stats
-
 from animalbayes.laplace.conditional import LatentModel
 from animalbayes.laplace.coordinates import Coordinates
 from animalbayes.laplace.integrators import choose_integrator
 from animalbayes.laplace.mode import jacobian
 from animalbayes.laplace.system import System
 from animalbayes.model.model import Model
+from scipy import optimize, special, stats
 
 GAUSSIAN = [
     ("y ~ x + animal(id) + (1|id) + (1|year)", {}),

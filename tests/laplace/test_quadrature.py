@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from scipy import special, stats
-
 from animalbayes.laplace.mixture import mixture_marginals
 from animalbayes.laplace.quadrature import kernel_moments, tilted_moments
 from animalbayes.model import families
+from scipy import special, stats
 
 SITES = [
     (families.BinomialLogit(), 1, 1, 0),

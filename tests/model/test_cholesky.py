@@ -2,11 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import sparse
-
 from animalbayes.model import elimination
 from animalbayes.model.cholesky import Factor, NotPositiveDefinite
 from animalbayes.model.errors import InputError
+from scipy import sparse
 
 
 def random_precision(size, density, seed=0):

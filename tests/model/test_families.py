@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from scipy import special, stats
-
 from animalbayes.model.families import FAMILIES
+from scipy import special, stats
 
 SIZE, ETA, PARAMETER = 6.0, 0.4, 0.3
 RATE, CHANCE = SIZE * np.exp(ETA), special.expit(ETA)

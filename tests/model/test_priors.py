@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from scipy import integrate, stats
-
 from animalbayes.model.distributions import Distribution
 from animalbayes.model.priors import Lkj, Partition, Single, correlation_matrix
+from scipy import integrate, stats
 
 HALF_NORMAL = Distribution("half_normal", (1.5,))
 
