@@ -100,7 +100,7 @@ def test_a_seed_gives_the_same_output_on_any_number_of_cores(herd, monkeypatch):
     design, heard = herd.design("y ~ x + animal(id) + (1|year)", priors=INFORMATIVE), []
     with listening(lambda activity, fraction: heard.append(activity)):
         first = run(design)
-    monkeypatch.setattr(processes, "_cores", lambda: 1)
+    monkeypatch.setattr(processes, "available_cores", lambda: 1)
     second = run(design)
     np.testing.assert_array_equal(first.hyper, second.hyper)
     np.testing.assert_array_equal(first.marginals[0], second.marginals[0])
