@@ -118,7 +118,9 @@ class Coordinates:
             others[position] = False
             crowding = self._crowding[position]
             finer = parts[others & (self._crowding < (1.05 if component.role == "residual" else 2 * crowding))].sum()
-            implied = spread[position] * self._scale[position] * np.sqrt(self._levels[position] / 2) - parts[position]
+            # In a balanced design this would be v + c. The margin keeps a skewed posterior from passing for a ridge.
+            implied = spread[position] * self._scale[position] * np.sqrt(self._levels[position] / 2)
+            implied -= 3 * parts[position]
             noise[position] = max((finer + link) / 2 / crowding, min(implied, 10 * parts[others].sum()))
         return noise / self._scale
 
