@@ -9,11 +9,19 @@ import pandas as pd
 from .page import Run
 
 PAPER_PRIORS = {"beta": "normal(0, 148.3)", "variance": "inv_gamma(0.5, 0.5)"}
+PARENTS = ["id", "sire", "dam"]
 LOGIT_VARIANCE = np.pi**2 / 3
 
 
 def island(run: Run) -> pd.DataFrame:
     return ab.island_pedigree(run.size(3574, 300))
+
+
+def side_by_side(pedigrees: list[pd.DataFrame]) -> pd.DataFrame:
+    """Unrelated populations in one pedigree. Each must be numbered from 1."""
+    starts = np.cumsum([0, *map(len, pedigrees)])
+    moved = (one.assign(**(one[PARENTS] + start)) for one, start in zip(pedigrees, starts, strict=False))
+    return pd.concat(moved, ignore_index=True)
 
 
 def some(animals: pd.DataFrame, fraction: float) -> pd.DataFrame:

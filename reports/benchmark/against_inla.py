@@ -8,11 +8,9 @@ import animalbayes as ab
 import numpy as np
 import pandas as pd
 
-from ..inputs import island, records_at
+from ..inputs import PARENTS, island, records_at, side_by_side
 from ..page import Run
 from .peers import Job, is_installed, run_peer
-
-PARENTS = ["id", "sire", "dam"]
 
 
 def island_table(run: Run) -> pd.DataFrame:
@@ -25,7 +23,7 @@ def jobs(run: Run) -> Iterator[tuple[Job, float, Path | None]]:
     pedigrees = {
         "island": (one, 5),
         "copies of the island": (
-            pd.concat([one + k * len(one) for k in range(run.size(28, 2))], ignore_index=True),
+            side_by_side([one] * run.size(28, 2)),
             10,
         ),
         "livestock": (ab.livestock_pedigree(run.size(100_000, 2000))[PARENTS], 5),

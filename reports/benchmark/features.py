@@ -11,7 +11,7 @@ import animalbayes as ab
 import numpy as np
 import pandas as pd
 
-from ..inputs import simulated, template
+from ..inputs import side_by_side, simulated, template
 from ..page import Run
 from .processes import run_command, write_inputs
 
@@ -31,9 +31,8 @@ def summarise(model: ab.Model) -> None:
     fit.summary(), fit.breeding_values()
 
 
-def tasks(size: int, folder: Path) -> Iterator[tuple[str, Callable[[], object]]]:
-    pedigree = ab.island_pedigree(size, seed=2)
-    animals = pedigree[["id", "sex", "cohort"]].assign(seasons=np.random.default_rng(1).integers(1, 7, size))
+def tasks(pedigree: pd.DataFrame, folder: Path) -> Iterator[tuple[str, Callable[[], object]]]:
+    animals = pedigree[["id", "sex", "cohort"]].assign(seasons=np.random.default_rng(1).integers(1, 7, len(pedigree)))
     for keys, parameters in FAMILIES:
         model = simulated(template(pedigree, animals, **keys), parameters | {"variance[animal]": 0.5})
         yield f"fit, {keys['family']} {keys.get('link', '')}", partial(summarise, model)
@@ -61,23 +60,26 @@ def tasks(size: int, folder: Path) -> Iterator[tuple[str, Callable[[], object]]]
         yield f"`animalbayes {command}`", partial(run_command, command, path, "--out", folder / command)
 
 
+def timed(task: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    task()
+    return time.perf_counter() - began
+
+
 def measure(run: Run) -> pd.DataFrame:
-    rows = []
-    for size in run.size((3574, 35_740), (200,)):
+    rows, size = [], run.size(3574, 200)
+    islands = [ab.island_pedigree(size, seed=seed) for seed in range(2, 12)]
+    for pedigree in run.size([islands[0], side_by_side(islands)], islands[:1]):
         with tempfile.TemporaryDirectory() as folder:
-            for name, task in tasks(size, Path(folder)):
-                # The first call in a process also loads libraries and kernels.
-                for _ in range(2 if size == 3574 else 1):
-                    began = time.perf_counter()
-                    task()
-                rows.append({"work": name.strip(), "animals": size, "seconds": time.perf_counter() - began})
+            for name, task in tasks(pedigree, Path(folder)):
+                if len(pedigree) == size and not run.quick and not name.startswith("`"):
+                    task()  # the first call in a process also loads libraries and kernels
+                rows.append({"work": name.strip(), "animals": len(pedigree), "seconds": timed(task)})
+    _, first_task = next(tasks(ab.island_pedigree(10 * size, seed=2), Path()))
+    rows.append({"work": "connected", "animals": 0, "seconds": timed(first_task)})
     if run.data:
-        folder = str(run.data / "gryphon")
-        began = time.perf_counter()
-        summarise(
-            ab.Model(
-                "mvbind(bwt, tarsus) ~ C(sex) + animal(id)", f"{folder}/records.csv", pedigree=f"{folder}/pedigree.csv"
-            )
-        )
-        rows.append({"work": "gryphons", "animals": 0, "seconds": time.perf_counter() - began})
+        records, pedigree = (run.data / "gryphon" / name for name in ("records.csv", "pedigree.csv"))
+        formula = "mvbind(bwt, tarsus) ~ C(sex) + animal(id)"
+        seconds = timed(lambda: summarise(ab.Model(formula, records, pedigree=pedigree)))
+        rows.append({"work": "gryphons", "animals": 0, "seconds": seconds})
     return pd.DataFrame(rows)

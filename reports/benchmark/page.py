@@ -117,11 +117,16 @@ def feature_section(page: Page) -> None:
     table = page.run.results("benchmark-features", partial(features.measure, page.run))
     page.heading("Each feature")
     page.text(
-        """Wall seconds of one run on generated island pedigrees, with `laplace`. A fit includes its summary and
-        breeding values."""
+        """Wall seconds of one run on one generated island and on ten of them, with `laplace`. A fit includes its
+        summary and breeding values."""
     )
     wide = table[table.animals > 0].pivot_table("seconds", "work", "animals", sort=False)
     page.table(wide.rename(columns="{:,} animals".format).rename_axis("Work").reset_index())
+    page.text(
+        f"""Time follows the size of the Cholesky factor. If the ten islands are one population that mates at random, no
+        ordering keeps the factor sparse, and the probit fit takes {table.seconds[table.work == "connected"].item():.1f}
+        s."""
+    )
     for seconds in table.seconds[table.work == "gryphons"]:
         page.text(f"The bivariate gryphon fit takes {seconds:.2f} s from its files, against a target of 5 s.")
 

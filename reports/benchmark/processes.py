@@ -47,6 +47,7 @@ def measure(run: Run) -> pd.DataFrame:
         )
 
     add("`animalbayes --help`", 0.3, 5, "--help")
+    rows[0]["gigabytes"] = np.nan  # a child's peak is never below its parent's size
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for pedigree, target, runs in (
