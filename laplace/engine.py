@@ -1,12 +1,11 @@
 """The Laplace engine, from a design to its posterior."""
 
-import time
-
 import numpy as np
 
 from ..model.design import Design
 from ..model.posterior import Posterior, WeightedSample
 from ..model.progress import announce
+from .clock import phases
 from .conditional import LatentModel
 from .coordinates import Coordinates
 from .correction import correct_for_skew
@@ -25,31 +24,31 @@ FEWEST_EFFECTIVE = 400
 
 def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects: bool = True) -> Posterior:
     """The seed changes the draws alone: the integration, and so the summary, uses fixed quasi-random points."""
-    times = [time.perf_counter()]
-    announce("Analysing the pedigree")
-    searched, whole = _latent_models(design, effects)
-    integrator, coordinates = choose_integrator(searched, classic=classic), Coordinates(searched.design)
-    times.append(time.perf_counter())
-    analysis = searched.system.analysis
-    with threads_for(analysis.widest):
-        exploration = explore(integrator, coordinates)
-        nodes = choose_nodes(integrator, coordinates, exploration)
-        if isinstance(integrator, Propagation):
-            exploration = correct_for_skew(integrator, exploration, nodes)
+    seconds: dict[str, float] = {}
+    with phases(seconds) as end:
+        announce("Analysing the pedigree")
+        searched, whole = _latent_models(design, effects)
+        integrator, coordinates = choose_integrator(searched, classic=classic), Coordinates(searched.design)
+        end("analysis")
+        analysis = searched.system.analysis
+        with threads_for(analysis.widest):
+            exploration = explore(integrator, coordinates)
             nodes = choose_nodes(integrator, coordinates, exploration)
-        times.append(time.perf_counter())
-        sample, rng = exploration.sample, np.random.default_rng(seed)
-        hyper = coordinates.hyper(sample.points)
-        even = nodes.even_draws(sample.weights, hyper)
-        latent = integrate_latent(integrator, whole, nodes, (hyper, sample.weights), even.node, rng)
-    beta_means = latent.beta_means[even.node] + even.offset @ (nodes.regression @ latent.beta_means)
-    order, rate = rng.permutation(len(even.point)), sample_rates(design, nodes, latent)
-    drawn, beta = even.point[order], (beta_means + latent.beta_noise)[order]
-    recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, even.node[order], even.offset[order])
-    source = LaplaceEffects(design, recipe, beta, seed, whole, nodes.regression @ latent.means)
-    marginals = effect_marginals(whole, nodes, latent) if effects else ()
-    times.append(time.perf_counter())
-    phases = dict(zip(("analysis", "hyperparameters", "effects"), np.diff(times).tolist(), strict=True))
+            if isinstance(integrator, Propagation):
+                exploration = correct_for_skew(integrator, exploration, nodes)
+                nodes = choose_nodes(integrator, coordinates, exploration)
+            end("hyperparameters")
+            sample, rng = exploration.sample, np.random.default_rng(seed)
+            hyper = coordinates.hyper(sample.points)
+            even = nodes.even_draws(sample.weights, hyper)
+            latent = integrate_latent(integrator, whole, nodes, (hyper, sample.weights), even.node, rng)
+        beta_means = latent.beta_means[even.node] + even.offset @ (nodes.regression @ latent.beta_means)
+        order, rate = rng.permutation(len(even.point)), sample_rates(design, nodes, latent)
+        drawn, beta = even.point[order], (beta_means + latent.beta_noise)[order]
+        recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, even.node[order], even.offset[order])
+        source = LaplaceEffects(design, recipe, beta, seed, whole, nodes.regression @ latent.means)
+        marginals = effect_marginals(whole, nodes, latent) if effects else ()
+        end("effects")
     return Posterior(
         engine="laplace-classic" if classic else "laplace",
         seed=seed,
@@ -71,7 +70,7 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         },
         failures=_failures(design, exploration, classic),
         notes=_notes(design, classic),
-        seconds=phases | {"total": times[-1] - times[0]},
+        seconds=seconds,
     )
 
 

@@ -142,3 +142,8 @@ def test_classic_halves_a_binary_heritability_and_says_so(shared):
     assert summarise(design, classic).loc["h2", "mean"] < 0.55 * reference["mean"]
     assert "underestimates" in classic.notes[0]
     assert not refined.notes
+
+
+def test_compilation_is_a_phase_of_its_own(design_of):
+    seconds = approximate(design_of("y ~ animal(id)")).seconds
+    assert seconds.keys() == {"compile", "analysis", "hyperparameters", "effects", "total"}
