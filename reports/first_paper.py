@@ -72,7 +72,7 @@ def studies(page: Page) -> Findings:
         (
             "Gaussian estimates are good, but biased upward under 0.1",
             f"bias {gaussian[1]:+.2f} at 0 and {gaussian[2]:+.2f} at 0.1; "
-            f"{gaussian.iloc[2:].abs().max():.2f} at most beyond",
+            f"also {gaussian.iloc[-1]:+.2f} where the residual variance is least",
             gaussian[1] > 0.05 and gaussian.iloc[2:].abs().median() < 0.03,
         ),
         ("ΔDIC > 10 has size 0.18", f"{rate[1]:.2f}", abs(rate[1] - 0.18) < 0.11),
