@@ -113,6 +113,7 @@ def draw(fits: pd.DataFrame, titles: list[str]) -> Figure:
             )
             panel.plot(means["true"], means["mean"], color=COLOURS[engine], label=engine)
         stan, twin = (own[(own.engine == engine) & (own.replicate == 1)] for engine in ("stan", "laplace"))
+        twin = twin[twin.setting.isin(stan.setting)]
         bars = [stan["mean"] - stan["q2.5"], stan["q97.5"] - stan["mean"]]
         panel.errorbar(
             stan["true"],
@@ -160,8 +161,7 @@ def write(run: Run) -> None:
         f"""Figure 2 of Holand et al. (2013), on a generated island pedigree of {len(island(run)):,} animals, with the
         logit link and the paper's inverse gamma(0.5, 0.5) prior. Lines and bands are the mean estimate and the mean 95%
         interval over {fits.replicate.max()} data sets per setting. Stan fitted the first data set of {len(stan)}
-        settings. Of {len(fits):,} fits, {(fits.status != "ok").sum()} failed their diagnostics
-        ({(stan.status != "ok").sum()} of them Stan's) and are left out of the tables."""
+        settings. Of {len(fits):,} fits, {(fits.status != "ok").sum()} failed their diagnostics."""
     )
     page.figure(draw(fits, list(PAPER)), "binary", "Estimated against true h² for four numbers of trials")
     ratio = table.set_index(["Engine", "Design"])["Estimate over truth"]

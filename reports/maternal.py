@@ -130,14 +130,15 @@ def write(run: Run) -> None:
         for name in ("s1", "s2", "m4")
     }
     failed = pd.concat(table[table.statistic == "failed"] for pair in tables.values() for table in pair.values())
+    counts = sorted({failed.replicates.min(), failed.replicates.max()})
     page.text(
         f"""Holand and Steinsland (2016) fit y = β₀ + a + m + p + ε, with a maternal genetic effect m (M2), a maternal
         environmental effect p (M3), both (M4) or neither (M1). We repeat their studies with `laplace` and
-        {failed.replicates.max():,.0f} data sets per setting, under the paper's priors (each variance
-        inverse gamma(0.5, 0.5)) and under our defaults. Of {failed.replicates.sum():,.0f} fits,
+        {" to ".join(f"{count:,.0f}" for count in counts)} data sets per setting, under the paper's priors (each
+        variance inverse gamma(0.5, 0.5)) and under our defaults. Of {failed.replicates.sum():,.0f} fits,
         {(failed.estimate * failed.replicates).sum():,.0f} failed. Their sparrows are not public, so the files in
-        [studies/](studies) generate an island population of that size, in which every recorded bird has a known
-        mother. Findings can be reproduced on it, but not digits."""
+        [studies/](studies) generate an island population of that size, in which every recorded bird has a known mother.
+        Findings can be reproduced on it, but not digits."""
     )
     page.heading("Findings, under the paper's priors")
     page.findings(findings(tables))
