@@ -52,7 +52,6 @@ def draw(tables: dict[str, pd.DataFrame], larger: str, effect: str) -> Figure:
         panel.plot(sizes, series("true", model=larger, parameter=name), color="grey", linewidth=1, label="truth")
         panel.set(xlabel=f"true {effect}", ylabel=f"estimated {name}")
     boxes.set(xlabel=f"true {effect}", ylabel="ΔDIC (dotted: critical value)")
-    boxes.set_yscale("symlog", linthresh=100)
     legend_above(figure, others[0])
     return figure
 
@@ -142,6 +141,10 @@ def write(run: Run) -> None:
     )
     page.heading("Findings, under the paper's priors")
     page.findings(findings(tables))
+    page.text(
+        """Power, and which variance absorbs an omitted effect, depend on the families in the data, and ours are not the
+        paper's. That is the paper's own point: run the study on your pedigree."""
+    )
     for name, (larger, effect) in PATHS.items():
         page.heading(f"{name.upper()}: M1 against {larger}")
         page.figure(draw(tables[name], larger, effect), f"maternal-{name}", f"ΔDIC and the estimates in {name.upper()}")
