@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from ..model.arrays import Floats, Integers
 from .conditional import upper_triangle
@@ -79,7 +79,9 @@ def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: 
         [*(each.hyper for each in evidence), coordinates.hyper(coordinates.clip(sample.points[spare]))]
     )
     variances = slice(len(coordinates.design.components))
-    rows, goals = _moments(pool, np.sqrt(pool_hyper[:, variances]), np.sqrt(hyper[:, variances]), sample.weights)
+    rows, goals = _moments(
+        pool, places, np.sqrt(pool_hyper[:, variances]), np.sqrt(hyper[:, variances]), sample.weights
+    )
     # A point far out would meet the moments with a tiny weight, but say little about the bulk.
     top = max(point.height for point in exploration.points) - 8 - len(centre)
     usable = [k for k, point in enumerate(exploration.points) if point.height > top and point.evidence.converged]
@@ -88,7 +90,9 @@ def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: 
     return Nodes(pool_hyper[chosen], np.array(sites), weights, pool[chosen], places)
 
 
-def _moments(places: Floats, pool_sd: Floats, sample_sd: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _moments(
+    places: Floats, sample_places: Floats, pool_sd: Floats, sample_sd: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
     """The functions to integrate exactly, at each point of the pool, and their posterior means. Scale is priority."""
     dimension = places.shape[1]
     upper = upper_triangle(dimension)
@@ -105,6 +109,13 @@ def _moments(places: Floats, pool_sd: Floats, sample_sd: Floats, weights: Floats
             rows.append(scale * (at_points[None] / mean - 1) ** power)
             goals.append(scale * weights[None] @ moment)
             moment = moment * values
+        # A long tail rules those moments, but effects level off in it. So its mass and its place at several
+        # depths must hold too.
+        for depth in (1, 2, 4) if spread > 1 else ():
+            inside, beyond = (special.expit(3 * (x / spread - depth)) for x in (values, at_points / mean - 1))
+            scale = 1 / np.sqrt(weights @ inside**2)
+            rows += [scale * beyond[None], scale * beyond * places.T / 2]
+            goals += [scale * weights[None] @ inside, scale * (weights * inside) @ sample_places / 2]
     return np.vstack(rows), np.concatenate(goals)
 
 
