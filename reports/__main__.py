@@ -1,4 +1,4 @@
-"""python -m reports [NAME ...] regenerates reports; by default all, which takes two hours on two cores."""
+"""python -m reports [NAME ...] regenerates reports; by default all, which takes over an hour on two cores."""
 
 import argparse
 from importlib import import_module
