@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from .replicates import Row
 
 NAME, LOCK = "progress.jsonl", ".animalbayes-study.lock"
 FORMAT_VERSION = 1
+STARTED_BY = "version_of_animalbayes"
+"""For the record only: a later version resumes the study."""
 
 
 @contextmanager
@@ -21,7 +24,8 @@ def journal(folder: Path | None, identity: dict[str, Any]) -> Iterator[tuple[lis
     if folder is None:
         yield [], lambda row: None
         return
-    path, header = folder / NAME, {"format_version": FORMAT_VERSION, **identity}
+    path = folder / NAME
+    header = {"format_version": FORMAT_VERSION, STARTED_BY: version("animalbayes"), **identity}
 
     def store(row: Row) -> None:
         try:
@@ -60,7 +64,7 @@ def _parse(line: bytes) -> Row:
 def _check_header(path: Path, found: Row, wanted: Row) -> None:
     if found.keys() != wanted.keys():
         raise InputError(f"{path} is not the progress of a study. Move it away, or choose another output folder.")
-    if changed := [key.replace("_", " ") for key in wanted if found[key] != wanted[key]]:
+    if changed := [key.replace("_", " ") for key in wanted if key != STARTED_BY and found[key] != wanted[key]]:
         raise InputError(
             f"{path.parent} holds a different study (changed: {'; '.join(changed)}), so it cannot be resumed. "
             f"Choose another output folder, or delete {path.name} there to start again."

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +86,8 @@ class Study:
         with journal(folder, self._identity()) as (stored, store):
             rows = {_task_of(row): row for row in stored if row["status"] != ERROR}
             left = [task for task in tasks if task not in rows]
+            if left and rows:
+                self._check_same_data(next(iter(rows.values())))
             announce(activity := f"Making {len(tasks):,} fits", 1 - len(left) / len(tasks))
             is_local = scheduler is None or not left
             run = run_locally(self.plan, left, workers) if is_local else run_on_cluster(self.plan, left, scheduler)
@@ -124,6 +125,14 @@ class Study:
                 raise InputError(f"{error} Or leave Stan out of the study's `engines`.") from error
         return available_cores() if workers is None else whole("workers", workers)
 
+    def _check_same_data(self, stored: Row) -> None:
+        """Fits are paired by their data set. The engine's seed is drawn after that, and so vouches for it."""
+        if self.plan.data_set(stored["setting"], stored["replicate"]).seed != stored["seed"]:
+            raise InputError(
+                "The stored fits were made with other random numbers, as by another version of NumPy, so new fits "
+                "would not be of the same data sets. Resume with the versions that began it, or choose another folder."
+            )
+
     def _tasks(self) -> Sequence[Task]:
         """All settings advance together, and a worker stays with one model for a while, to reuse its analysis."""
         tasks = [
@@ -139,7 +148,6 @@ class Study:
         """All that a stored fit depends on. More replicates, engines or another criterion leave it valid."""
         models = {name: [model.fingerprint, model.settings.get("priors")] for name, model in self.models.items()}
         return {
-            "version_of_animalbayes": version("animalbayes"),
             "model_or_data": [self.options.name, models],
             "parameter_values": digest(self.plan.truths),
             "seed": self.plan.seed,
