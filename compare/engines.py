@@ -5,7 +5,10 @@ from ..model.design import Design
 from ..model.errors import InputError, suggest
 from ..model.posterior import Effects, Posterior
 
-ENGINES = ("laplace", "laplace-classic", "stan", "stan-marginal")
+LAPLACE_ENGINES = ("laplace", "laplace-classic")
+STAN_ENGINES = ("stan", "stan-marginal")
+"""In each pair, the one to prefer comes first."""
+ENGINES = (*LAPLACE_ENGINES, *STAN_ENGINES)
 DEFAULT_SEED = 1
 
 
@@ -15,9 +18,14 @@ def check_engine(engine: str) -> str:
     return engine
 
 
+def compared_by_default(design: Design) -> tuple[str, ...]:
+    """On Gaussian data the two Laplace engines are one calculation."""
+    return ("laplace", "stan") if design.is_gaussian else (*LAPLACE_ENGINES, "stan")
+
+
 def run_engine(design: Design, engine: str, *, seed: int = DEFAULT_SEED, effects: bool = True) -> Posterior:
     """The posterior of a design. Without `effects`, the random effects' marginals and draws are skipped."""
-    if check_engine(engine).startswith("laplace"):
+    if check_engine(engine) in LAPLACE_ENGINES:
         from ..laplace.engine import approximate
 
         return approximate(design, classic=engine == "laplace-classic", seed=seed, effects=effects)
@@ -28,7 +36,7 @@ def run_engine(design: Design, engine: str, *, seed: int = DEFAULT_SEED, effects
 
 def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
     """The source of joint draws for a stored posterior."""
-    if posterior.engine.startswith("laplace"):
+    if posterior.engine in LAPLACE_ENGINES:
         from ..laplace import draws
 
         return draws.restore_effects(design, posterior, arrays)

@@ -12,6 +12,8 @@ from ..model.density import smooth_density
 from ..model.errors import InputError
 from ..model.fit import Fit
 from ..model.inference_data import monte_carlo_error
+from ..model.names import kind_of
+from ..model.summary import is_constant
 
 type Verdict = Literal["agree", "differ", "inconclusive"]
 
@@ -54,7 +56,7 @@ def overall(verdicts: Iterable[str]) -> Verdict:
 
 def varying(fit: Fit) -> list[str]:
     """The parameters that are not held at a known value."""
-    return [name for name, draws in fit.draws.items() if np.ptp(draws) > 1e-12 * np.abs(draws).max()]
+    return [name for name, draws in fit.draws.items() if not is_constant(draws)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ def marginals(fit: Fit) -> dict[str, Marginal]:
 
 
 def is_judged(fit: Fit, name: str) -> bool:
-    return name.partition("[")[0] in JUDGED or name == fit.design.family.parameter
+    return kind_of(name) in JUDGED or name == fit.design.family.parameter
 
 
 def compare_marginals(fits: Mapping[str, Fit], reference: Fit, tolerance: Tolerance) -> pd.DataFrame:

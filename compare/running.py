@@ -11,14 +11,14 @@ from ..model.fit import Fit
 from ..model.model import Model
 from ..model.output import Location
 from .comparison import Comparison
-from .engines import DEFAULT_SEED, ENGINES, check_engine
+from .engines import DEFAULT_SEED, ENGINES, LAPLACE_ENGINES, STAN_ENGINES, check_engine, compared_by_default
 from .fitting import FitWarning, check_request, fit, load
 from .metrics import DEFAULT_TOLERANCE, Tolerance
 
 if TYPE_CHECKING:
     from ..stan.program import StanProgram
 
-TRUST = ("stan", "stan-marginal", "laplace", "laplace-classic")
+TRUST = (*STAN_ENGINES, *LAPLACE_ENGINES)
 """The reference is the first of these that is present."""
 
 
@@ -36,7 +36,7 @@ def compare_engines(
     """
     check_request(model, seed)
     if engines is None:
-        engines = ("laplace", "stan") if model.design.is_gaussian else ("laplace", "laplace-classic", "stan")
+        engines = compared_by_default(model.design)
     if isinstance(engines, str) or len(set(map(check_engine, engines))) < 2:
         raise InputError(f"A comparison needs a list of two engines or more, from {', '.join(ENGINES)}.")
     fits: dict[str, Fit] = {}
@@ -50,7 +50,7 @@ def compare_engines(
     if not fits:
         raise next(iter(errors.values()))
     # Where Stan was asked for, one Laplace fit does not get to vouch for another.
-    usable = TRUST[:2] if set(engines) & set(TRUST[:2]) else TRUST[2:3]
+    usable = STAN_ENGINES if set(engines) & set(STAN_ENGINES) else ("laplace",)
     return Comparison(fits, next((engine for engine in usable if engine in fits), None), tolerance, errors)
 
 

@@ -1,18 +1,13 @@
 """The Gaussian distribution of the latent vector, given the hyperparameters and Gaussian observations of eta."""
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
-from ..model.arrays import Floats, Integers
+from ..model.arrays import Floats, upper_triangle
 from ..model.design import Covariance, Design
 from .system import System
-
-
-@cache
-def upper_triangle(size: int, offset: int = 0) -> tuple[Integers, Integers]:
-    return np.triu_indices(size, offset)
 
 
 def add_matrix_gradient(gradient: Floats, covariance: Covariance, matrix: Floats) -> None:
@@ -95,8 +90,8 @@ class Conditional:
     def _constrain(self) -> None:
         system = self.system
         self._slack = np.zeros((len(system.constraints), len(system.constraints)))
-        for index, rows, _ in system.constrained:
-            self._slack[rows, rows] = getattr(system.terms[index].zero_sum, "slack", 0) * self.prior.covariances[index]
+        for index, rows, zero_sum, _ in system.constrained:
+            self._slack[rows, rows] = zero_sum.slack * self.prior.covariances[index]
         reach = np.array([self.factor.solve(row) for row in system.constraints])
         self._whiten = np.linalg.inv(np.linalg.cholesky(reach @ system.constraints.T + self._slack))
         self.reduction = self._whiten @ reach
@@ -118,7 +113,7 @@ class Conditional:
         density = self.prior.log_density(self.mean, self.weighted_mean)
         if self.reduction is None:
             return density
-        for index, rows, spread in self.system.constrained:
+        for index, rows, _, spread in self.system.constrained:
             density += 0.5 * (self.prior.log_determinants[index] + (rows.stop - rows.start) * np.log(spread))
         return density - 0.5 * self._multiplier @ self._slack @ self._multiplier
 
@@ -168,9 +163,8 @@ class Conditional:
         draws = self.factor.colour(noise[: self.system.size])
         if self.reduction is not None:
             values, vectors = np.linalg.eigh(self._slack)
-            sums = (
-                self.system.constraints @ draws + (vectors * np.sqrt(np.maximum(values, 0))) @ noise[self.system.size :]
-            )
+            errors = (vectors * np.sqrt(values.clip(0))) @ noise[self.system.size :]
+            sums = self.system.constraints @ draws + errors
             draws -= self.reduction.T @ (self._whiten @ sums)
         return draws
 
@@ -204,7 +198,7 @@ class Conditional:
         errors = self._slack @ (np.outer(self._multiplier, self._multiplier) - self._whiten.T @ self._whiten)
         if adjoint is not None:
             errors += 2 * np.outer(self.system.constraints @ adjoint, self._multiplier)
-        for index, rows, _ in self.system.constrained:
+        for index, rows, _, _ in self.system.constrained:
             half = 0.5 * errors[rows, rows] @ self.prior.covariances[index]
             scatters[index] += self.prior.covariances[index] + half + half.T
 

@@ -9,10 +9,9 @@ which, unlike log v, has no endless plateau towards v = 0.
 import numpy as np
 from scipy import special
 
-from ..model.arrays import Floats
+from ..model.arrays import Floats, upper_triangle
 from ..model.design import Design
 from ..model.priors import Lkj, Partition, Prior, Single, log_prior
-from .conditional import upper_triangle
 
 
 class Coordinates:
@@ -24,10 +23,6 @@ class Coordinates:
         self.positions = sorted(position for prior in design.priors for position in _free_positions(prior))
         self.dimension = len(self.positions)
         self._correlations = slice(self._variances, self._variances + len(design.correlations))
-        self._ends = np.zeros((2, self._count), dtype=int)
-        for block in (*design.residuals, *(term.covariance for term in design.terms)):
-            self._ends[:, block.correlations] = np.array(block.variances)[np.array(upper_triangle(block.size, 1))]
-        self._ends = self._ends[:, self._correlations]
         self._scale, self._levels, self._crowding = self._measure()
         self.start, self._lowest, self._highest = self._start_and_bounds()
 
@@ -100,10 +95,7 @@ class Coordinates:
 
     def natural(self, free: Floats) -> Floats:
         """The hyperparameters with covariances in place of correlations, as in the evidence's gradient."""
-        values = self.hyper(self.clip(free))
-        if self._ends.size:
-            values[..., self._correlations] *= np.sqrt(values[..., self._ends].prod(axis=-2))
-        return values
+        return self.design.with_covariances(self.hyper(self.clip(free)))
 
     def noise(self, typical: Floats, spread: Floats, sites: Floats) -> Floats:
         """The c of each variance, from the hyperparameters' typical values and posterior spreads.
@@ -127,8 +119,8 @@ class Coordinates:
     def smooth(self, free: Floats, noise: Floats) -> Floats:
         values = self.natural(free)
         values[..., : self._variances] += noise
-        if self._ends.size:
-            shrunk = values[..., self._correlations] / np.sqrt(values[..., self._ends].prod(axis=-2))
+        if self.design.correlations:
+            shrunk = values[..., self._correlations] / np.sqrt(values[..., self.design.correlated_pairs].prod(-1))
             values[..., self._correlations] = np.arctanh(np.clip(shrunk, -1 + 1e-15, 1 - 1e-15))
         values[..., : self._variances] = np.log(values[..., : self._variances])
         if self.design.family.parameter:

@@ -1,4 +1,4 @@
-"""The leading term that EP leaves out of the evidence (Opper, Paquet and Winther 2013, JMLR 14: 2857).
+"""The leading term that EP leaves out of the evidence.
 
 EP matches two moments of each record's eta. What is left is, to second order, a sum over pairs of records:
     log Z − log Z_EP ≈ Σ_{m<n} skew[m]·skew[n]·correlation[m, n]³ / 6.

@@ -45,9 +45,10 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         beta_means = latent.beta_means[even.node] + even.offset @ (nodes.regression @ latent.beta_means)
         order, rate = rng.permutation(len(even.point)), sample_rates(design, nodes, latent)
         drawn, beta = even.point[order], (beta_means + latent.beta_noise)[order]
-        recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, even.node[order], even.offset[order])
-        source = LaplaceEffects(design, recipe, beta, seed, whole, nodes.regression @ latent.means)
-        marginals = effect_marginals(whole, nodes, latent) if effects else ()
+        source, marginals = None, effect_marginals(whole, nodes, latent) if effects else ()
+        if effects:
+            recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, even.node[order], even.offset[order])
+            source = LaplaceEffects(design, recipe, beta, seed, whole, nodes.regression @ latent.means)
         end("effects")
     return Posterior(
         engine="laplace-classic" if classic else "laplace",
@@ -56,7 +57,7 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         beta=beta[None],
         rate=rate[None, drawn],
         marginals=marginals,
-        effects=source if effects else None,
+        effects=source,
         weighted=WeightedSample(hyper, rate, sample.weights),
         beta_marginals=beta_marginals(nodes, latent, beta_means, even.node),
         criteria=latent.criteria | {"log_evidence": sample.log_mass if design.fixed.is_proper else None},
@@ -79,10 +80,8 @@ def _latent_models(design: Design, effects: bool) -> tuple[LatentModel, LatentMo
 
     Animals with no record and no recorded descendant are left out of the first, if that pays for a second analysis.
     """
-    informed, levels = (
-        sum(len(term.informed) for term in design.terms),
-        sum(term.structure.size for term in design.terms),
-    )
+    informed = sum(len(term.informed) for term in design.terms)
+    levels = sum(term.structure.size for term in design.terms)
     smaller = design if effects and informed >= 0.75 * levels else design.pruned()
     searched = LatentModel(smaller, system_for(smaller))
     return searched, LatentModel(design, system_for(design)) if effects and smaller is not design else searched

@@ -49,7 +49,7 @@ class Exact(Integrator):
         return Evidence(hyper, float(value), gradient, curvature, self.sites_at(hyper))
 
     def _traits(self, block: Covariance) -> tuple[Floats, ...]:
-        traits = [self.design.components[position].trait for position in block.variances]
+        traits = self.design.traits_of(block)
         return np.ix_(traits, traits)
 
     def _information(self, conditional: Conditional, precision: Floats, scaled: Floats) -> Floats:

@@ -110,10 +110,8 @@ class _Explorer:
 
     def _interpolate(self) -> Callable[[Floats], Floats]:
         """The log posterior density in free coordinates, with the evidence interpolated."""
-        free, heights = (
-            np.array([point.free for point in self.points]),
-            np.array([point.height for point in self.points]),
-        )
+        free = np.array([point.free for point in self.points])
+        heights = np.array([point.height for point in self.points])
         values = np.array([point.evidence.value for point in self.points])
         natural = np.array([point.evidence.gradient for point in self.points])[:, :, None]
         gradients = np.linalg.solve(

@@ -123,10 +123,8 @@ def evenly_spread(count: int) -> Floats:
 def _extended(quantiles: Floats) -> tuple[Floats, Floats]:
     """The knots and quantiles with the outer pieces continued to a score of ±5."""
     reach = (5 - KNOTS[-1]) / (KNOTS[-1] - KNOTS[-2])
-    low, high = (
-        quantiles[0] - reach * (quantiles[1] - quantiles[0]),
-        quantiles[-1] + reach * (quantiles[-1] - quantiles[-2]),
-    )
+    low = quantiles[0] - reach * (quantiles[1] - quantiles[0])
+    high = quantiles[-1] + reach * (quantiles[-1] - quantiles[-2])
     return np.array([-5, *KNOTS, 5]), np.array([low, *quantiles, high])
 
 

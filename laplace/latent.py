@@ -104,7 +104,7 @@ class _Totals:
     def __init__(self, design: Design) -> None:
         self.design, self.eta = design, np.zeros(len(design.response))
         self.first: RecordMoments | None = None
-        self.sums = np.zeros((4, design.record[-1] + 1))
+        self.sums = np.zeros((4, design.record_count))
 
     def add(self, weight: float, eta: Floats, moments: RecordMoments) -> None:
         # Everything is summed relative to the first node, which keeps the exponentials in range.

@@ -6,9 +6,9 @@ import numba
 import numpy as np
 
 from ..model.arrays import Floats
+from ..model.posterior import PROBABILITIES
 
 NORMAL_QUANTILES = (-1.959963984540054, 0.0, 1.959963984540054)
-PROBABILITIES = (0.025, 0.5, 0.975)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

@@ -34,10 +34,12 @@ def jacobian(function: Callable[[Floats], Floats], free: Floats, step: float = 1
     return (up - down) / (2 * step)
 
 
-def visit(integrator: Integrator, coordinates: Coordinates, free: Floats, **options: float) -> Point | None:
+def visit(
+    integrator: Integrator, coordinates: Coordinates, free: Floats, *, information: bool = False, slack: float = 0.0
+) -> Point | None:
     """None where the arithmetic fails, which happens only at extreme variances."""
     try:
-        evidence = integrator.evaluate(coordinates.hyper(free), information="slack" in options, **options)
+        evidence = integrator.evaluate(coordinates.hyper(free), information=information, slack=slack)
     except (NotPositiveDefinite, np.linalg.LinAlgError):
         return None
     height = evidence.value + float(coordinates.log_prior(free))
@@ -48,7 +50,7 @@ def find_mode(integrator: Integrator, coordinates: Coordinates) -> tuple[list[Po
     """The points near the mode that were evaluated accurately, the estimated mode, and the covariance there."""
     is_exact = integrator.model.design.is_gaussian
     slack = 0.0 if is_exact or not coordinates.dimension else 1e-3 * len(integrator.model.design.response)
-    best = visit(integrator, coordinates, coordinates.start, slack=slack)
+    best = visit(integrator, coordinates, coordinates.start, information=True, slack=slack)
     if best is None:
         raise EngineError(
             "The model's equations have no solution. A flat prior on an effect that the data do not determine has "
@@ -67,7 +69,7 @@ def find_mode(integrator: Integrator, coordinates: Coordinates) -> tuple[list[Po
             break
         # Far from the mode EP need only be good enough to show the way.
         slack = 0.0 if is_exact or gain < 30 else 1e-3 * gain
-        point = visit(integrator, coordinates, best.free + step, slack=slack)
+        point = visit(integrator, coordinates, best.free + step, information=True, slack=slack)
         points += [point] if point and not slack else []
         if point is None or point.height < best.height - 0.1 - 0.02 * gain:
             reach = float(abs(step).max()) / 3

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from ..model.arrays import Floats, Integers
-from .conditional import upper_triangle
+from ..model.arrays import Floats, Integers, upper_triangle
 from .coordinates import Coordinates
 from .evidence import Integrator
 from .exploration import Exploration

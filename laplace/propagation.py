@@ -51,10 +51,8 @@ class Propagation(SiteApproximation):
 
     def skewness(self, conditional: Conditional, sites: Floats) -> Floats:
         """Of each tilted distribution. Its third cumulant is the cavity's variance times d variance / d cavity mean."""
-        (marginal, cavity), parameter = (
-            marginal_and_cavity(conditional, sites),
-            self._parameter(conditional.prior.hyper),
-        )
+        marginal, cavity = marginal_and_cavity(conditional, sites)
+        parameter = self._parameter(conditional.prior.hyper)
         move = np.array([0.15 * cavity[1] / np.sqrt(marginal[1]), np.zeros(cavity.shape[1])])
         up, down = (self._tilted(moved, marginal, parameter)[2] for moved in (cavity + move, cavity - move))
         return (up - down) / (0.3 * marginal[1])

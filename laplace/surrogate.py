@@ -4,8 +4,7 @@ import numba
 import numpy as np
 from scipy import linalg
 
-from ..model.arrays import Floats
-from .conditional import upper_triangle
+from ..model.arrays import Floats, upper_triangle
 
 
 class Surrogate:

@@ -7,6 +7,7 @@ and the product of the same rows with the selected inverse gives every trace tha
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -14,13 +15,22 @@ from scipy import sparse
 
 from ..model.arrays import Floats, Integers
 from ..model.cholesky import Analysis
-from ..model.design import Design, Term
+from ..model.design import Design, ZeroSum
 from ..model.elimination import locate
 from ..model.errors import InputError
 from ..model.likelihood import Residuals
 
 MOST_PRODUCTS = 500_000_000
 MOST_REMEMBERED_ENTRIES = 400_000
+
+
+class Constraint(NamedTuple):
+    """A term that sums to zero, with its `rows` of C and the prior variance of its sum in units of Σ."""
+
+    term: int
+    rows: slice
+    zero_sum: ZeroSum
+    spread: float
 
 
 class System:
@@ -33,7 +43,8 @@ class System:
         self.size = int(ends[-1]) + len(design.fixed.names)
         self.beta = slice(int(ends[-1]), self.size)
         fixed, self.to_reported = _centre(design.fixed.matrix)
-        self.matrix = sparse.csr_array(sparse.hstack([*map(_incidence, self.terms), fixed], format="csr"))
+        random = [matrix for term in self.terms for matrix in term.incidence()]
+        self.matrix = sparse.csr_array(sparse.hstack([*random, fixed], format="csr"))
         self.matrix.eliminate_zeros()
         self.transposed = self.matrix.T
         observations = np.arange(len(design.response))
@@ -56,25 +67,23 @@ class System:
         return latent[self.slices[index]].reshape(self.terms[index].covariance.size, -1, *latent.shape[1:])
 
     @cached_property
-    def constrained(self) -> list[tuple[int, slice, float]]:
-        """For each term that sums to zero: its index, its rows of `constraints` and its sum's prior variance over Σ."""
+    def constrained(self) -> list[Constraint]:
         found, start = [], 0
         for index, term in enumerate(self.terms):
-            if term.zero_sum:
-                spread = term.zero_sum.weights @ term.structure.multiply(term.zero_sum.weights) + term.zero_sum.slack
-                found.append((index, slice(start, start + term.covariance.size), float(spread)))
-                start += term.covariance.size
+            if zero_sum := term.zero_sum:
+                spread = zero_sum.weights @ term.structure.multiply(zero_sum.weights) + zero_sum.slack
+                rows = slice(start, start := start + term.covariance.size)
+                found.append(Constraint(index, rows, zero_sum, float(spread)))
         return found
 
     @cached_property
     def constraints(self) -> Floats:
         """C, whose rows give the constrained sums."""
-        rows = []
-        for index, term in enumerate(self.terms):
-            for component in range(term.covariance.size if term.zero_sum else 0):
-                rows.append(np.zeros(self.size))
-                self.effects(rows[-1], index)[component] = term.zero_sum and term.zero_sum.weights
-        return np.array(rows)
+        matrix = np.zeros((self.constrained[-1].rows.stop if self.constrained else 0, self.size))
+        for constraint in self.constrained:
+            for component, row in enumerate(matrix[constraint.rows]):
+                self.effects(row, constraint.term)[component] = constraint.zero_sum.weights
+        return matrix
 
     def _product_counts(self) -> Integers:
         filled = np.diff(self.matrix.indptr).astype(np.int64)
@@ -150,13 +159,6 @@ def _block_diagonal(blocks: list[sparse.csc_array]) -> sparse.csc_array:
         for block, start in zip(blocks, ends.tolist(), strict=False)
     ]
     return sparse.hstack(moved, format="csc")
-
-
-def _incidence(term: Term) -> sparse.csr_array:
-    count, components = term.level.shape
-    columns = term.level + np.arange(components) * term.structure.size
-    arrays = term.weight.astype(float).ravel(), columns.ravel(), np.arange(count + 1) * components
-    return sparse.csr_array(arrays, shape=(count, components * term.structure.size))
 
 
 def _centre(matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:

@@ -20,6 +20,7 @@ from .hyperpriors import Hyperpriors, Variance
 from .ids import distinct, locate
 from .levels import with_founders
 from .limits import check_limit
+from .names import join_label
 from .pedigree_reader import PedigreeFile
 from .prior_settings import PriorSettings
 from .random_terms import Bundle, make_bundles
@@ -197,9 +198,9 @@ def _variances(bundles: list[Bundle], blocks: list[list[int]], encoded: Encoded,
             mean_square = float(np.mean(weight[encoded.trait == component.trait] ** 2))
             if not mean_square:
                 raise InputError(f"In {effect.term.text}, {component.slope} is always zero. Remove the slope.")
-            variances.append(Variance(component, ", ".join(filter(None, [effect.name, component.slope])), mean_square))
+            variances.append(Variance(component, join_label(effect.name, component.slope), mean_square))
     for trait in (trait for block in blocks for trait in block):
-        label = ", ".join(filter(None, ["residual", data.trait_name(trait)]))
+        label = join_label("residual", data.trait_name(trait))
         variances.append(Variance(Component(label, "residual", trait), "residual"))
     return variances
 
@@ -230,7 +231,7 @@ def _term(
         zero_sum = ZeroSum((np.arange(structure.size) >= private).astype(float))
     if index in encoder.shares:
         columns = [
-            [fixed.names.index(", ".join(filter(None, [effect.trait_name, name]))) for name in names]
+            [fixed.names.index(join_label(effect.trait_name, name)) for name in names]
             for effect in bundle.effects
             for names in [effect.group_names(sources.group_names)]
         ]

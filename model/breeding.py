@@ -11,8 +11,8 @@ from .arrays import Floats, Integers
 from .design import Component, Design, Term
 from .errors import InputError, first_few, suggest
 from .heritability import ADDITIVE
-from .joint_draws import DEFAULT_DRAWS, Batch, affordable_draws, batches, choose_positions, effects_of, flat
-from .posterior import Posterior
+from .joint_draws import DEFAULT_DRAWS, Batch, affordable_draws, batches, choose_positions, effects_of
+from .posterior import Posterior, flat
 from .structures import Independent
 
 GENETIC_ROLES = ("animal", "sire", "maternal")

@@ -8,8 +8,8 @@ from .breeding import direct_effects
 from .design import Design
 from .genetic_parameters import sample_scale
 from .heritability import trait_name
-from .joint_draws import flat
-from .posterior import Posterior
+from .names import kind_of
+from .posterior import Posterior, flat
 from .priors import Single
 
 LINK_VARIANCES = {
@@ -25,7 +25,7 @@ FAR_TAIL, TAIL_WEIGHT = 20.0, 1e-3
 
 def describe_ratios(design: Design, names: Collection[str], *, include_fixed: bool = False) -> tuple[str, ...]:
     """Which scale and denominator the ratios among `names` have."""
-    family, quantities = design.family, {name.partition("[")[0] for name in names}
+    family, quantities = design.family, set(map(kind_of, names))
     scale = "the scale of the data" if design.is_gaussian else f"the latent ({family.link}) scale"
     extra = "the residual" if design.is_gaussian else LINK_VARIANCES.get((family.name, family.link), "the link's")
     sentences = [

@@ -7,12 +7,13 @@ and a term's effects u (levels × components) are N(0, K ⊗ Σ).
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
-from .arrays import Floats, Integers
+from .arrays import Flags, Floats, Integers
 from .families import Family, Gaussian
 from .pedigree import Pedigree
 from .priors import Prior, correlation_matrix
@@ -30,6 +31,11 @@ class Component:
     role: Role
     trait: int = 0
     slope: str | None = None
+
+    @property
+    def term(self) -> str:
+        """The label without its trait and slope."""
+        return self.label.split(", ")[0]
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,12 @@ class Covariance:
             return hyper[..., self.variances, None]
         sd = np.sqrt(hyper[..., self.variances])
         return sd[..., :, None] * sd[..., None, :] * correlation_matrix(hyper[..., self.correlations], self.size)
+
+    def root(self, hyper: Floats) -> Floats:
+        """R with R R' = Σ. Unlike a Cholesky factor, it exists where a variance is zero or a correlation is one."""
+        values, vectors = np.linalg.eigh(correlation_matrix(hyper[..., self.correlations], self.size))
+        symmetric = (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
+        return np.sqrt(hyper[..., self.variances, None]) * symmetric
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,14 +103,26 @@ class Term:
         """The term's part of eta (..., observations), from effects (..., levels, components)."""
         return (effects[..., self.level, np.arange(self.covariance.size)] * self.weight).sum(axis=-1)
 
+    def incidence(self) -> list[sparse.csr_array]:
+        """Z (observations, levels) for each component."""
+        shape, matrices = (len(self.level), self.structure.size), []
+        for level, weight in zip(self.level.T, self.weight.T, strict=True):
+            used = weight != 0
+            starts = np.concatenate([[0], np.cumsum(used)])
+            matrices.append(sparse.csr_array((weight[used].astype(float), level[used], starts), shape=shape))
+        return matrices
+
+    @property
+    def recorded(self) -> Flags:
+        """The levels that some observation has."""
+        return np.bincount(self.level[self.weight != 0], minlength=self.structure.size) > 0
+
     @cached_property
     def informed(self) -> Integers:
         """The levels that the likelihood needs: in a pedigree, the recorded animals and their ancestors."""
         if not isinstance(self.structure, Pedigree):
             return np.arange(self.structure.size)
-        recorded = np.zeros(self.structure.size, dtype=bool)
-        recorded[self.level[self.weight != 0]] = True
-        return np.flatnonzero(self.structure.with_ancestors(recorded))
+        return np.flatnonzero(self.structure.with_ancestors(self.recorded))
 
     @cached_property
     def pruned(self) -> "Term":
@@ -168,6 +192,29 @@ class Design:
         return self.family.size_key == "trials" and bool((self.size == 1).all())
 
     @property
+    def record_count(self) -> int:
+        return int(self.record[-1]) + 1
+
+    @property
+    def trait_patterns(self) -> Integers:
+        """For each record, the traits that it has, as the bits of a number."""
+        return np.bincount(self.record, 2.0**self.trait).astype(int)
+
+    @property
+    def covariances(self) -> tuple[Covariance, ...]:
+        """The terms', and then the residuals'."""
+        return (*(term.covariance for term in self.terms), *self.residuals)
+
+    @cached_property
+    def correlated_pairs(self) -> Integers:
+        """(correlations, 2): the positions of the two variances that each correlation joins."""
+        pairs = np.zeros((len(self.correlations), 2), dtype=int)
+        for block in self.covariances:
+            for position, pair in zip(block.correlations, combinations(block.variances, 2), strict=True):
+                pairs[position - len(self.components)] = pair
+        return pairs
+
+    @property
     def hyper_names(self) -> tuple[str, ...]:
         return (
             *(f"variance[{component.label}]" for component in self.components),
@@ -179,6 +226,16 @@ class Design:
     def beta_names(self) -> tuple[str, ...]:
         return tuple(f"beta[{name}]" for name in self.fixed.names)
 
+    def traits_of(self, block: Covariance) -> list[int]:
+        return [self.components[position].trait for position in block.variances]
+
+    def with_covariances(self, hyper: Floats) -> Floats:
+        """Hyperparameters (..., count) with a covariance in the place of each correlation."""
+        values, start = hyper.copy(order="K"), len(self.components)
+        if self.correlations:
+            values[..., start : start + len(self.correlations)] *= np.sqrt(hyper[..., self.correlated_pairs].prod(-1))
+        return values
+
     def family_parameter(self, hyper: Floats) -> Floats:
         """The family's own parameter (...,) at hyperparameters (..., count), or zeros if it has none."""
         return hyper[..., -1] if self.family.parameter else np.zeros(hyper.shape[:-1])
@@ -187,7 +244,7 @@ class Design:
         """The residual covariance among the traits, (..., traits, traits)."""
         matrix = np.zeros((*hyper.shape[:-1], len(self.traits), len(self.traits)))
         for block in self.residuals:
-            traits = np.array([self.components[position].trait for position in block.variances])
+            traits = np.array(self.traits_of(block))
             matrix[..., traits[:, None], traits] = block.matrix(hyper)
         return matrix
 

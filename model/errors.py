@@ -25,3 +25,10 @@ def first_few(items: Collection[object], shown: int = 5) -> str:
     """The first items, and the count when some are left out."""
     text = ", ".join(str(item) for item in islice(items, shown))
     return text if len(items) <= shown else f"{text}, ... ({len(items):,} in all)"
+
+
+def choice(what: str, word: object, valid: Collection[str]) -> str:
+    """The word, if it is one of the valid ones."""
+    if not isinstance(word, str) or word not in valid:
+        raise InputError(f"{word!r:.80} is not a known {what}. {suggest(str(word), valid)}")
+    return word

@@ -22,7 +22,7 @@ from .output import Location, write_csv, write_json, writing
 from .posterior import Posterior
 from .prediction import predict
 from .predictive_check import PredictiveCheck, predictive_check
-from .summary import describe, named_draws, summarise
+from .summary import named_draws, summarise
 from .trend import Trend, genetic_trend
 
 if TYPE_CHECKING:
@@ -72,10 +72,7 @@ class Fit(Printable):
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        known = summarise(self.design, self.posterior)
-        rows = dict(zip(known.index, known.to_numpy(), strict=True))
-        values = [rows[name] if name in rows else describe(draws) for name, draws in self.draws.items()]
-        table = pd.DataFrame(values, index=pd.Index(list(self.draws), name="parameter"), columns=known.columns)
+        table = summarise(self.design, self.posterior, self.draws)
         if self.posterior.is_markov:
             chains = pd.DataFrame(map(chain_diagnostics, self.draws.values()), index=table.index)
             table = table.join(chains[["ess", "mcse", "rhat"]].astype(float))
@@ -234,7 +231,7 @@ class Fit(Printable):
         }
 
     def blocks(self) -> Iterable[Block]:
-        records, family = self.design.record[-1] + 1, self.design.family
+        records, family = self.design.record_count, self.design.family
         facts = f"{family.name} ({family.link}), {records:,} records, engine {self.engine}, seed {self.seed}"
         yield f"{self.model.formula}\n{facts}"
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from .errors import InputError, suggest
 from .expressions import NAME, QUOTED, Expression, Use, parse_expression
 from .limits import check_limit
+from .names import tight
 
 type Product = tuple[Expression, ...]
 """One fixed term: a single expression, or the several of an interaction."""
@@ -72,7 +73,7 @@ class Formula:
 
     def without(self, term: str) -> "Formula":
         terms = (*self.fixed.terms, *(random.text for random in self.random))
-        matches = [text for text in terms if "".join(text.split()) == "".join(term.split())]
+        matches = [text for text in terms if tight(text) == tight(term)]
         if not matches:
             raise InputError(f"The model has no term {term!r}. {suggest(term, terms)}")
         products = tuple(p for p, text in zip(self.fixed.products, self.fixed.terms, strict=True) if text != matches[0])

@@ -11,9 +11,8 @@ from .errors import InputError, first_few, suggest
 from .estimates import CovarianceMatrix, Estimates
 from .fixed_part import fixed_part
 from .heritability import additive_variance, latent_variance, trait_name, variance_ratios
-from .joint_draws import flat
 from .observed_scale import observed_scale
-from .posterior import Posterior
+from .posterior import Posterior, flat
 
 FAR_FROM_ONE = 0.1
 
@@ -108,7 +107,7 @@ def covariance_matrix(design: Design, posterior: Posterior, name: str) -> Covari
     hyper, effects = flat(posterior.hyper), all_effects(design)
     if name == "residual" and design.is_gaussian:
         return CovarianceMatrix("Residual covariance", design.traits, design.residual_matrix(hyper))
-    terms = [effect.component.label.split(", ")[0] for effect in effects]
+    terms = [effect.component.term for effect in effects]
     if name not in terms:
         raise InputError(f"The model has no term {name!r}. {suggest(name, terms + ['residual'] * design.is_gaussian)}")
     indices = {effect.index for effect, term in zip(effects, terms, strict=True) if term == name}

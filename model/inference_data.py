@@ -13,6 +13,7 @@ from .breeding import all_effects
 from .design import Design
 from .joint_draws import batches, choose_positions
 from .posterior import Posterior
+from .summary import is_constant
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -27,7 +28,7 @@ def chain_diagnostics(draws: Floats) -> dict[str, float]:
     """Bulk and tail effective draws, the Monte Carlo error of the mean, and R-hat, of (chains, draws)."""
     from arviz_stats.base import array_stats
 
-    if np.ptp(draws) <= 1e-12 * np.abs(draws).max():
+    if is_constant(draws):
         return {"ess": draws.size, "ess_tail": draws.size, "mcse": 0.0, "rhat": 1.0}
     return {
         "ess": float(array_stats.ess(draws, method="bulk")),
@@ -125,7 +126,7 @@ def _posterior_group(draws: Mapping[str, Floats]) -> Group:
 
 
 def _observed_group(design: Design) -> Group:
-    response = np.full((design.record[-1] + 1, len(design.traits)), np.nan)
+    response = np.full((design.record_count, len(design.traits)), np.nan)
     response[design.record, design.trait] = design.response
     return Group({"response": (("record", "trait"), response)}, _axis("trait", design.traits))
 

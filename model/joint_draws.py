@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Floats, Integers
 from .design import Design
 from .errors import InputError
-from .posterior import Effects, Posterior
+from .posterior import Effects, Posterior, flat
 from .progress import announce
 
 DEFAULT_DRAWS = 1000
@@ -24,11 +24,6 @@ class Batch:
     hyper: Floats
     beta: Floats
     effects: tuple[Floats, ...]
-
-
-def flat(draws: Floats) -> Floats:
-    """(chains, draws, ...) with the chains laid end to end."""
-    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
 
 
 def affordable_draws(design: Design, most: int) -> int:

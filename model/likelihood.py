@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse, special
 
-from .arrays import Floats
+from .arrays import Floats, Integers
 from .design import Design
 
 
@@ -18,14 +18,14 @@ class Residuals:
     def __init__(self, design: Design) -> None:
         self._design = design
         traits, count = len(design.traits), len(design.record)
-        codes, self.pattern = np.unique(np.bincount(design.record, 2.0**design.trait).astype(int), return_inverse=True)
+        codes, self.pattern = np.unique(design.trait_patterns, return_inverse=True)
         present = (codes[:, None] >> np.arange(traits)) & 1
         self._both = present[:, :, None] * present[:, None, :]
         starts = [np.flatnonzero(design.record[lag:] == design.record[: count - lag]) for lag in range(traits)]
         self.first = np.concatenate(starts)
         self.second = np.concatenate([start + lag for lag, start in enumerate(starts)])
         self.record = design.record[self.first]
-        self.slot = (self.pattern[self.record] * traits + design.trait[self.first]) * traits + design.trait[self.second]
+        self.slot = self._slots(self.first, self.second)
         self.multiplicity = np.where(self.first == self.second, 1.0, 2.0)
 
     def tables(self, hyper: Floats) -> tuple[Floats, Floats]:
@@ -48,13 +48,15 @@ class Residuals:
 
     @cached_property
     def _symmetric(self) -> tuple[sparse.csr_array, Floats]:
-        design, traits = self._design, len(self._design.traits)
         upper = sparse.csr_array((np.ones(len(self.first)), (self.first, self.second)))
         matrix = sparse.csr_array(upper + upper.T)
         rows, columns = matrix.tocoo().coords
-        return matrix, (self.pattern[design.record[rows]] * traits + design.trait[rows]) * traits + design.trait[
-            columns
-        ]
+        return matrix, self._slots(rows, columns)
+
+    def _slots(self, first: Integers, second: Integers) -> Integers:
+        """Where each pair of observations has its entry in a flattened table."""
+        design, traits = self._design, len(self._design.traits)
+        return (self.pattern[design.record[first]] * traits + design.trait[first]) * traits + design.trait[second]
 
     def log_density(self, errors: Floats, hyper: Floats) -> Floats:
         """One log density per record."""

@@ -7,6 +7,8 @@ LIMITS = {
     "fixed effects": (5_000, "Fit a factor that has many levels as a random term, (1|column)."),
     "hyperparameters": (40, "Fit fewer traits or terms at once, or uncorrelate slopes with ||."),
     "traits": (4, "Fit the traits in smaller sets."),
+    "fixed effects for Stan": (3_000, "Use the engine `laplace`."),
+    "random effects for Stan to sample": (200_000, "Use the engine `laplace`."),
 }
 
 

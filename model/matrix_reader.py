@@ -61,7 +61,7 @@ def read_inverse(source: Source) -> MatrixFile:
     _check_diagonal(table, labels, upper.diagonal())
     structure = SparseInverse(labels, sparse.csc_array(upper + sparse.triu(upper, 1).T))
     try:
-        _ = structure.factor
+        _ = structure.cholesky
     except NotPositiveDefinite as error:
         raise InputError(
             f"{table.name} is indefinite, so it is not the inverse of a relationship matrix. "

@@ -191,7 +191,7 @@ class Model:
     def _overview(self) -> list[tuple[str, str]]:
         design = self.design
         rows = [("family", f"{design.family.name} ({design.family.link})")]
-        rows += [("records", f"{design.record[-1] + 1:,}"), ("fixed effects", f"{len(design.fixed.names):,}")]
+        rows += [("records", f"{design.record_count:,}"), ("fixed effects", f"{len(design.fixed.names):,}")]
         for bundle in self._assembly.encoder.bundles:
             terms = " + ".join(dict.fromkeys(effect.term.text for effect in bundle.effects))
             rows.append((terms, f"{bundle.levels.structure.size - bundle.levels.private:,} levels"))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .arrays import Flags, Floats, Integers, Labels
+from .pedigree_order import generations
 
 UNKNOWN = -1
 
@@ -27,7 +28,7 @@ class Pedigree:
     @cached_property
     def generation(self) -> Integers:
         """The length of the longest path to a founder."""
-        return _generations(self.sire, self.dam)
+        return generations(np.column_stack([self.sire, self.dam]))
 
     @cached_property
     def _inbreeding_and_mendelian(self) -> tuple[Floats, Floats]:
@@ -98,14 +99,6 @@ class Pedigree:
         """This pedigree, spared the calculation of what is already known."""
         vars(self)["_inbreeding_and_mendelian"] = inbreeding, mendelian
         return self
-
-
-@numba.njit(cache=True)
-def _generations(sire: Integers, dam: Integers) -> Integers:
-    depth = np.full(len(sire) + 1, -1)  # the spare last entry answers for UNKNOWN
-    for i in range(len(sire)):
-        depth[i] = 1 + max(depth[sire[i]], depth[dam[i]])
-    return depth[:-1]
 
 
 @numba.njit(cache=True)

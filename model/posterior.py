@@ -7,6 +7,12 @@ from typing import Any, Protocol
 from .arrays import Floats, Integers
 
 MARGINAL_COLUMNS = ("mean", "sd", "q2.5", "q50", "q97.5")
+PROBABILITIES = (0.025, 0.5, 0.975)
+
+
+def flat(draws: Floats) -> Floats:
+    """(chains, draws, ...) with the chains laid end to end."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
 
 
 class Effects(Protocol):

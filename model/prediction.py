@@ -7,8 +7,8 @@ import pandas as pd
 
 from .arrays import Floats, Integers
 from .design import Design, Term
-from .joint_draws import Batch, batches, choose_positions, flat
-from .posterior import Posterior
+from .joint_draws import Batch, batches, choose_positions
+from .posterior import Posterior, flat
 
 if TYPE_CHECKING:
     from .encoding import Encoded

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from .distributions import FORMS, Distribution
 from .errors import InputError, suggest
+from .names import kind_of, tight
 
 POSITIVE = ("half_normal", "half_t", "exponential", "gamma", "inv_gamma", "fixed")
 ALLOWED = {
@@ -19,10 +20,6 @@ ALLOWED = {
     "shape": POSITIVE,
 }
 ARGUMENTS = {name: form.arguments for name, form in FORMS.items()} | {"flat": (), "lkj": ("eta",)}
-
-
-def tight(text: str) -> str:
-    return "".join(text.split())
 
 
 class PriorSettings:
@@ -69,7 +66,7 @@ class PriorSettings:
 
 
 def _parse(key: str, text: str) -> Distribution:
-    kind = tight(key).partition("[")[0]
+    kind = kind_of(tight(key))
     if kind not in ALLOWED:
         raise InputError(f"There is no prior key {key!r}. {suggest(kind, ALLOWED)}")
     where = f"The prior {key} = {text!r}"

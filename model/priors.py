@@ -10,7 +10,7 @@ from math import lgamma, log
 import numpy as np
 from scipy import special
 
-from .arrays import Floats
+from .arrays import Floats, upper_triangle
 from .distributions import Distribution
 
 
@@ -77,19 +77,19 @@ class Lkj:
     eta: float
 
     @property
-    def _shapes(self) -> Floats:
+    def shapes(self) -> Floats:
         """Under LKJ the partial correlations are independent betas on (−1, 1), with these shapes."""
-        return self.eta + (self.size - 2 - np.triu_indices(self.size, 1)[0]) / 2
+        return self.eta + (self.size - 2 - upper_triangle(self.size, 1)[0]) / 2
 
     def log_density(self, values: Floats) -> Floats:
-        constant = ((2 * self._shapes - 1) * log(2) + special.betaln(self._shapes, self._shapes)).sum()
+        constant = ((2 * self.shapes - 1) * log(2) + special.betaln(self.shapes, self.shapes)).sum()
         if self.eta == 1:
             return np.full(values.shape[:-1], -constant)
         return (self.eta - 1) * np.linalg.slogdet(correlation_matrix(values, self.size))[1] - constant
 
     def from_partial(self, partial: Floats) -> Floats:
         """The correlations that have these partial correlations (of a C-vine), in the same layout."""
-        rows, columns = np.triu_indices(self.size, 1)
+        rows, columns = upper_triangle(self.size, 1)
         root = np.zeros((*partial.shape[:-1], self.size, self.size))
         left = np.ones((*partial.shape[:-1], self.size))
         for k, (row, column) in enumerate(zip(rows, columns, strict=True)):
@@ -99,7 +99,7 @@ class Lkj:
         return (root[..., rows, :] * root[..., columns, :]).sum(axis=-1)
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
-        return self.from_partial(2 * rng.beta(self._shapes, self._shapes, (count, len(self.positions))) - 1)
+        return self.from_partial(2 * rng.beta(self.shapes, self.shapes, (count, len(self.positions))) - 1)
 
 
 type Prior = Single | Partition | Lkj
@@ -108,7 +108,7 @@ type Prior = Single | Partition | Lkj
 def correlation_matrix(upper: Floats, size: int) -> Floats:
     """(..., size, size) from the upper triangle, row by row."""
     matrix = np.ones((*upper.shape[:-1], size, size))
-    rows, columns = np.triu_indices(size, 1)
+    rows, columns = upper_triangle(size, 1)
     matrix[..., rows, columns] = matrix[..., columns, rows] = upper
     return matrix
 

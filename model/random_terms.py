@@ -16,6 +16,7 @@ from .formula import Formula, RandomTerm
 from .ids import locate
 from .levels import Levels, level_labels, make_levels, parent_role
 from .limits import check_limit
+from .names import join_label
 from .pedigree_reader import PedigreeFile
 from .records import RecordReader, Records
 
@@ -34,14 +35,12 @@ class Effect:
     @property
     def detail(self) -> str:
         """What tells it from the other components of its term."""
-        return ":".join(filter(None, [self.trait_name, self.component.slope])) or "Intercept"
+        return join_label(self.trait_name, self.component.slope, separator=":") or "Intercept"
 
     def group_names(self, groups: tuple[str, ...]) -> list[str]:
         """The names of its fixed effects of genetic groups."""
-        kind = (
-            "maternal_group" if self.term.kind == "maternal" else "sire_group" if self.term.kind == "sire" else "group"
-        )
-        return [":".join(filter(None, [f"{kind}[{group}]", self.component.slope])) for group in groups]
+        kind = "group" if self.term.kind == "animal" else f"{self.term.kind}_group"
+        return [join_label(f"{kind}[{group}]", self.component.slope, separator=":") for group in groups]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +119,7 @@ def _effects(term: RandomTerm, formula: Formula, records: Records, traits: tuple
     for column, covariate in enumerate(_slopes(coder, records.scope)[0]):
         slope = None if term.effects.intercept and column == 0 else covariate
         for trait, trait_name in enumerate(traits if len(traits) > 1 else [None]):
-            component = Component(", ".join(filter(None, [name, trait_name, slope])), role, trait, slope)
+            component = Component(join_label(name, trait_name, slope), role, trait, slope)
             effects.append(Effect(term, name, coder, column, component, trait_name))
     return effects
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .errors import InputError, suggest
+from .errors import InputError, choice
 from .families import FAMILIES, Family
 from .ids import COLUMN_NAMES
 
@@ -28,9 +28,9 @@ class Settings:
 
     @property
     def likelihood(self) -> Family:
-        _choose("family", self.family, [family.name for family in FAMILIES])
+        choice("family", self.family, [family.name for family in FAMILIES])
         links = {family.link: family for family in FAMILIES if family.name == self.family}
-        family = links[_choose(f"link for {self.family}", self.link or next(iter(links)), links)]
+        family = links[choice(f"link for {self.family}", self.link or next(iter(links)), links)]
         for key in ("trials", "exposure"):
             if getattr(self, key) and key != family.size_key:
                 takers = ", ".join(dict.fromkeys(other.name for other in FAMILIES if other.size_key == key))
@@ -47,16 +47,16 @@ KEYS = (*(key.name for key in fields(Settings)), *TABLE_KEYS)
 
 def check_keys(keys: Collection[str]) -> None:
     for key in keys:
-        _choose("model key", key, KEYS)
+        choice("model key", key, KEYS)
 
 
 def make_settings(given: Mapping[str, Any]) -> Settings:
     """`None` stands for a key's default."""
     settings = Settings(**{key: _check(key, value) for key, value in given.items() if value is not None})
-    _choose("value of `unlisted`", settings.unlisted, ("refuse", "founders", "drop"))
-    _choose("value of `relationship_scale`", settings.relationship_scale or "additive", ("additive", "coancestry"))
+    choice("value of `unlisted`", settings.unlisted, ("refuse", "founders", "drop"))
+    choice("value of `relationship_scale`", settings.relationship_scale or "additive", ("additive", "coancestry"))
     for role in settings.pedigree_columns:
-        _choose("role in `pedigree_columns`", role, COLUMN_NAMES)
+        choice("role in `pedigree_columns`", role, COLUMN_NAMES)
     return settings
 
 
@@ -76,9 +76,3 @@ def _check(key: str, value: Any) -> Any:
             return value
         kind = "true or false" if key == "sum_to_zero" else "text"
     raise InputError(f"`{key}` must be {kind}, not {value!r:.80}.")
-
-
-def _choose(what: str, word: str, valid: Collection[str]) -> str:
-    if word not in valid:
-        raise InputError(f"{word!r} is not a known {what}. {suggest(word, valid)}")
-    return word

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from .arrays import Floats, Integers, Labels
+from .arrays import Floats, Labels
 from .cholesky import Factor
 from .pedigree import Pedigree
 
@@ -86,12 +86,6 @@ class SparseInverse(_Labelled):
     def cholesky(self) -> Factor:
         """Raises `NotPositiveDefinite` if the matrix is not."""
         return Factor.of(self.precision)
-
-    @cached_property
-    def factor(self) -> tuple[sparse.csc_array, Integers]:
-        """L and an order with L L' = precision[order][:, order]."""
-        pattern = self.cholesky.analysis
-        return sparse.csc_array((self.cholesky.values, pattern.indices.astype(int), pattern.indptr)), pattern.order
 
     @cached_property
     def diagonal(self) -> Floats:

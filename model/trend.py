@@ -13,8 +13,9 @@ from .breeding import Effect, all_effects, combine
 from .design import Design
 from .errors import InputError, first_few
 from .estimates import Block, Estimates, Printable
-from .joint_draws import choose_positions, flat
-from .posterior import MARGINAL_COLUMNS, Posterior
+from .joint_draws import choose_positions
+from .names import kind_of
+from .posterior import MARGINAL_COLUMNS, Posterior, flat
 from .summary import describe
 
 if TYPE_CHECKING:
@@ -156,10 +157,8 @@ def _context(effect: Effect, posterior: Posterior, member: Integers, column: str
 def _year_effect(design: Design, posterior: Posterior, column: str) -> Floats | None:
     """The posterior mean of what the cohort column itself, fixed or random, adds to each observation."""
     terms = (column, f"C({column})")
-    chosen = np.array(
-        [any(part.partition("[")[0] in terms for part in name.split(", ")) for name in design.fixed.names]
-    )
+    chosen = np.array([any(kind_of(part) in terms for part in name.split(", ")) for name in design.fixed.names])
     parts = [design.fixed.matrix @ (flat(posterior.beta).mean(axis=0) * chosen)] if chosen.any() else []
-    for index in {e.index for e in all_effects(design) if e.component.label.split(", ")[0] == column}:
+    for index in {e.index for e in all_effects(design) if e.component.term == column}:
         parts.append(design.terms[index].contribution(posterior.marginals[index][..., 0]))
     return np.sum(parts, axis=0) if parts else None

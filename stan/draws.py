@@ -77,6 +77,6 @@ class Draws:
 
 
 def _rate(reduction: Reduction, beta: Floats, effect: Floats) -> Floats:
-    if reduction.design.is_gaussian or reduction.integrates:
+    if not reduction.design.family.needs_rate:
         return np.zeros(len(beta))
     return reduction.design.family.inverse_link(reduction.predictor(beta, effect)).mean(axis=0)

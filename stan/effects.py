@@ -12,9 +12,9 @@ from scipy import sparse, special
 
 from ..model.arrays import Floats, Integers
 from ..model.design import Covariance, Design
-from ..model.posterior import Posterior
+from ..model.posterior import Posterior, flat
 from .program import reduce
-from .reduction import Reduction, incidence
+from .reduction import Reduction
 
 _BATCH_VALUES = 2_000_000
 
@@ -63,7 +63,7 @@ class StanEffects:
 
     @cached_property
     def _incidence(self) -> list[list[sparse.csr_array]]:
-        return [incidence(term) for term in self.reduce().design.terms]
+        return [term.incidence() for term in self.reduce().design.terms]
 
     @cached_property
     def _noise_sizes(self) -> list[int]:
@@ -110,12 +110,11 @@ class StanEffects:
 
 def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> StanEffects:
     """The effects of a stored posterior."""
-    count = posterior.rate.size
     return StanEffects(
         cache(lambda: reduce(design, marginal=posterior.diagnostics["rotated"])),
         posterior.seed,
-        posterior.hyper.reshape(count, posterior.hyper.shape[-1]),
-        posterior.beta.reshape(count, posterior.beta.shape[-1]),
+        flat(posterior.hyper),
+        flat(posterior.beta),
         arrays["available"],
         arrays["effect"],
     )
@@ -123,22 +122,14 @@ def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floa
 
 def _correlate(block: Covariance, hyper: Floats, noise: Floats) -> Floats:
     """Gives standard normals (components, any, draws) the covariance Σ."""
-    if block.size == 1:
-        return noise * np.sqrt(hyper[:, block.variances[0]])
-    # Stan's output is rounded, so a correlation matrix near its boundary may have lost its Cholesky factor.
-    sd = np.sqrt(hyper[:, block.variances])
-    unit = hyper.copy()
-    unit[:, block.variances] = 1
-    values, vectors = np.linalg.eigh(block.matrix(unit))
-    root = (vectors * np.sqrt(values.clip(0))[:, None]) @ vectors.mT
-    return np.einsum("dij,jld->ild", sd[..., None] * root, noise)
+    return np.einsum("dij,jld->ild", block.root(hyper), noise)
 
 
 def _residuals(design: Design, hyper: Floats, noise: Floats) -> Floats:
     """(observations, draws) from their prior. A liability's are standard normal."""
     by_trait = noise.reshape(len(design.traits), -1, len(hyper))
     for block in design.residuals:
-        traits = [design.components[position].trait for position in block.variances]
+        traits = design.traits_of(block)
         by_trait[traits] = _correlate(block, hyper, by_trait[traits])
     return by_trait[design.trait, design.record]
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from ..model.cores import thread_pools
 from ..model.design import Design
-from ..model.posterior import Posterior
+from ..model.posterior import Posterior, flat
 from .chains import Chains
 from .diagnostics import describe_run, failures_of
 from .draws import Draws
@@ -36,7 +36,7 @@ ROTATED = (
 def sample(design: Design, *, marginal: bool, seed: int, effects: bool) -> Posterior:
     """The posterior by Stan's NUTS. With `marginal`, the structured term of a Gaussian model is integrated out."""
     # BLAS rounds differently on more threads, and the last digit of the data changes every draw of a chain.
-    with threadpool_limits(1):
+    with thread_pools().limit(limits=1):
         return _sample(design, marginal, seed, effects)
 
 
@@ -54,7 +54,7 @@ def _sample(design: Design, marginal: bool, seed: int, effects: bool) -> Posteri
         draws, diagnostics = _run(program, seed, seconds, persist=True)
 
     count, reduction = draws.rate.size, program.reduction
-    hyper, beta, effect = (array.reshape(count, array.shape[-1]) for array in (draws.hyper, draws.beta, draws.effect))
+    hyper, beta, effect = map(flat, (draws.hyper, draws.beta, draws.effect))
     source = StanEffects(lambda: reduction, seed, hyper, beta, np.arange(count), effect)
     marginals, criteria, cautions = summarise_effects(design, source.thinned(SUMMARY_DRAWS), marginals=effects)
     return Posterior(

@@ -11,7 +11,6 @@ from ..model.arrays import Floats
 from ..model.design import Design
 from ..model.distributions import Distribution
 from ..model.priors import Lkj, Partition, Single
-from .reduction import correlated_pairs
 from .source import FORMS
 
 
@@ -82,8 +81,8 @@ class Hyperparameters:
         shape = np.zeros(len(self.design.hyper_names))
         for prior in self.design.priors:
             if isinstance(prior, Lkj):
-                shape[[*prior.positions]] = prior.eta + (prior.size - 2 - np.triu_indices(prior.size, 1)[0]) / 2
-        first, second = correlated_pairs(self.design).T + 1
+                shape[[*prior.positions]] = prior.shapes
+        first, second = self.design.correlated_pairs.T + 1
         shape = shape[len(self.design.components) :][: len(first)]
         return {"n_correlations": len(first), "first": first, "second": second, "partial_shape": shape}
 

@@ -122,7 +122,7 @@ class Levels:
         partners = max((len(place) - 1 for place in self.reduction.places if place.size), default=0)
         partner = np.zeros((partners, self.reduction.levels), dtype=int)
         # A level with fewer partners points to a zero of the root: the first variance has no earlier one.
-        first = next(block for block in (*(t.covariance for t in design.terms), *design.residuals) if block.size > 1)
+        first = next(block for block in design.covariances if block.size > 1)
         entry = np.full(partner.shape, first.variances[0] + count * first.variances[1])
         for term, place in zip(design.terms, self.reduction.places, strict=True):
             for later, earlier in zip(*np.tril_indices(len(place) if place.size else 0, -1), strict=True):

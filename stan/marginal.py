@@ -10,7 +10,7 @@ from ..model.design import Design, Term
 from ..model.errors import InputError
 from ..model.progress import announce
 from ..model.structures import Independent
-from .reduction import Reduction, incidence, moment_position, reduce_design, residual_load
+from .reduction import Reduction, moment_position, reduce_design, residual_load
 from .rotations import Rotation
 from .splits import Split, integrate_all, needed_and_childless, split_levels
 
@@ -43,7 +43,7 @@ def obstacle(design: Design) -> str | None:
     """Why the design cannot be rotated, if it cannot."""
     if not design.is_gaussian:
         return f"it needs a Gaussian trait, and this one is {design.family.name}"
-    main, records = main_term(design), int(design.record[-1]) + 1
+    main, records = main_term(design), design.record_count
     if main is None:
         return None
     if records > MOST_RECORDS:
@@ -68,7 +68,7 @@ def _entries(design: Design, term: Term) -> dict[tuple[int, int], sparse.csr_arr
     """Z (records, levels) for each pair of a component and a trait that it enters."""
     return {
         (component, trait): part
-        for component, matrix in enumerate(incidence(term))
+        for component, matrix in enumerate(term.incidence())
         for trait in range(len(design.traits))
         if (part := matrix[design.trait == trait]).nnz
     }

@@ -12,6 +12,7 @@ from scipy import sparse
 from ..model.arrays import Floats
 from ..model.design import Design
 from ..model.errors import InputError
+from ..model.limits import check_limit
 from .coordinates import coordinate_data
 from .hyperparameters import Hyperparameters
 from .levels import Levels, matrix_data
@@ -20,9 +21,6 @@ from .records import record_data
 from .reduction import Reduction, reduce_design
 from .source import render
 from .toolchain import write_json
-
-MOST_SAMPLED_EFFECTS = 200_000
-MOST_FIXED_EFFECTS = 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +79,9 @@ def reduce(design: Design, *, marginal: bool) -> Reduction:
 
 def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:
     """The Stan program for a design. This needs no CmdStan."""
-    _check_limit(len(design.fixed.names), MOST_FIXED_EFFECTS, "fixed effects")
+    check_limit("fixed effects for Stan", len(design.fixed.names))
     reduction = reduce(design, marginal=marginal)
-    _check_limit(reduction.levels, MOST_SAMPLED_EFFECTS, "random effects")
+    check_limit("random effects for Stan to sample", reduction.levels)
     levels, hyperparameters, fixed = Levels(reduction), Hyperparameters(design), design.fixed
     rows, columns = reduction.fixed.shape
     correlated = bool(design.correlations) or len(design.traits) > 1
@@ -111,10 +109,3 @@ def _is_large_and_sparse(matrix: sparse.csr_array) -> bool:
     """A sparse product costs several times as much for each entry, and the usual few columns share one executable."""
     rows, columns = matrix.shape
     return columns > 30 and matrix.nnz < 0.15 * rows * columns
-
-
-def _check_limit(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise InputError(
-            f"Stan would have to sample {count:,} {what}; the limit is {limit:,}. Use the engine `laplace`."
-        )

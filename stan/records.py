@@ -1,21 +1,23 @@
 """The records as the data of each family's Stan fragment."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..model import families
 from .reduction import Reduction
+from .source import declared_by
 
 type Data = dict[str, Any]
 
 
 def record_data(reduction: Reduction, *, correlated: bool) -> Data:
+    """Of all the forms in which the records are on offer, those that the family's fragment declares."""
     design = reduction.design
     if design.is_gaussian:
         return _gaussian(reduction, correlated)
-    return _BY_FAMILY[type(design.family)](reduction)
+    forms = (form(reduction) for form in (_outcomes, _trials, _counts, _zeros, _distinct, _kinds))
+    wanted = declared_by(design.family)
+    return {name: value for form in forms for name, value in form.items() if name in wanted}
 
 
 def _kinds(reduction: Reduction) -> Data:
@@ -55,13 +57,3 @@ def _zeros(reduction: Reduction) -> Data:
 def _distinct(reduction: Reduction) -> Data:
     counts, frequency = np.unique(reduction.design.response, return_counts=True)
     return {"n_distinct": len(counts), "distinct_count": counts, "distinct_frequency": frequency}
-
-
-_BY_FAMILY: dict[type[families.Family], Callable[[Reduction], Data]] = {
-    families.BinomialLogit: _outcomes,
-    families.BinomialProbit: lambda reduction: _outcomes(reduction) | _kinds(reduction),
-    families.BetaBinomial: _trials,
-    families.Poisson: _counts,
-    families.ZeroInflatedPoisson: lambda reduction: _counts(reduction) | _zeros(reduction),
-    families.NegativeBinomial: lambda reduction: _counts(reduction) | _distinct(reduction),
-}

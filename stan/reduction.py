@@ -18,24 +18,6 @@ from .rotations import Rotation, candidate_rotations
 from .splits import Remainder, Split, needed_and_childless, split_levels
 
 
-def incidence(term: Term) -> list[sparse.csr_array]:
-    """Z (observations, levels) for each component."""
-    shape, matrices = (len(term.level), term.structure.size), []
-    for level, weight in zip(term.level.T, term.weight.T, strict=True):
-        rows = np.flatnonzero(weight)
-        matrices.append(sparse.csr_array((weight[rows].astype(float), (rows, level[rows])), shape=shape))
-    return matrices
-
-
-def correlated_pairs(design: Design) -> Integers:
-    """(correlations, 2): the positions of the two variances that each correlation joins."""
-    pairs = np.zeros((len(design.correlations), 2), dtype=int)
-    for block in (*(term.covariance for term in design.terms), *design.residuals):
-        for position, pair in zip(block.correlations, combinations(block.variances, 2), strict=True):
-            pairs[position - len(design.components)] = pair
-    return pairs
-
-
 def moment_position(block: Covariance, first: int, second: int) -> int:
     """The moments are the variances, then a covariance in the place of each correlation, and last a 1."""
     if first == second:
@@ -51,7 +33,7 @@ def residual_load(rotation: Rotation) -> Floats:
     load[:, traits, traits, -1] = 1 - present.T if design.is_gaussian else 1
     for block in design.residuals:
         for i, j in product(range(block.size), repeat=2):
-            first, second = (design.components[block.variances[k]].trait for k in (i, j))
+            first, second = (design.traits_of(block)[k] for k in (i, j))
             load[:, first, second, moment_position(block, i, j)] = present[first] * present[second]
     return load
 
@@ -98,7 +80,7 @@ class Reduction:
     def random(self) -> sparse.csr_array:
         blocks = [sparse.csr_array((len(self.design.record), 0))]
         for term, split in zip(self.design.terms, self.splits, strict=True):
-            blocks += [matrix @ split.regression for matrix in incidence(term)]
+            blocks += [matrix @ split.regression for matrix in term.incidence()]
         order = np.argsort(np.concatenate([np.arange(0), *(place.ravel() for place in self.places)]))
         return self.rotation.apply_sparse(sparse.hstack(blocks, format="csc")[:, order])
 
@@ -113,9 +95,8 @@ class Reduction:
 
     def covariance(self, hyper: Floats) -> Floats:
         """(kinds, traits, traits, draws) at hyperparameters (draws, count)."""
-        variances, pairs = len(self.design.components), correlated_pairs(self.design)
-        covariances = hyper[:, variances : variances + len(pairs)] * np.sqrt(hyper[:, pairs].prod(axis=2))
-        moments = np.column_stack([hyper[:, :variances], covariances, np.ones(len(hyper))])
+        count = len(self.design.components) + len(self.design.correlations)
+        moments = np.column_stack([self.design.with_covariances(hyper)[:, :count], np.ones(len(hyper))])
         return np.tensordot(self.kinds[0], moments.T, 1)
 
 
@@ -145,7 +126,7 @@ def _confined(term: Term, rotation: Rotation) -> Flags:
     # A zero sum would tie the integrated levels to each other.
     if term.zero_sum or not (design.is_gaussian or isinstance(design.family, BinomialProbit)):
         return np.zeros(term.structure.size, dtype=bool)
-    reach = sum(abs(part) for matrix in incidence(term) for part in rotation.by_trait(rotation.apply_sparse(matrix)))
+    reach = sum(abs(part) for matrix in term.incidence() for part in rotation.by_trait(rotation.apply_sparse(matrix)))
     trials = np.ones(rotation.records) if design.is_gaussian else design.size
     return trials @ (reach != 0) == 1
 
@@ -154,7 +135,7 @@ def _add_load(load: Floats, term: Term, split: Split, rotation: Rotation) -> Non
     assert isinstance(split.rest, Remainder)
     parts = [
         (component, trait, part)
-        for component, matrix in enumerate(incidence(term))
+        for component, matrix in enumerate(term.incidence())
         for trait, part in enumerate(rotation.by_trait(rotation.apply_sparse(matrix)))
     ]
     for (i, first, left), (j, second, right) in product(parts, repeat=2):

@@ -63,14 +63,13 @@ class Rotation:
 
 def candidate_rotations(design: Design) -> list[Rotation]:
     """No rotation; and for Gaussian data, one within the levels of each term that has repeated records."""
-    records = int(design.record[-1]) + 1
+    records = design.record_count
     rotations = [Rotation(design, sparse.eye_array(records, format="csr"))]
     if design.is_gaussian:
-        pattern = np.bincount(design.record, 2.0**design.trait).astype(int)
         for term in design.terms:
             level = np.zeros(records, dtype=int)
             np.maximum.at(level, design.record, (term.level * (term.weight != 0)).max(axis=1))
-            turn = _helmert(level * 2 ** len(design.traits) + pattern)
+            turn = _helmert(level * 2 ** len(design.traits) + design.trait_patterns)
             if turn.nnz > records:
                 rotations.append(Rotation(design, turn))
     return rotations

@@ -1,5 +1,6 @@
 """The text of the Stan program, which depends on the kind of model and on nothing that the user wrote."""
 
+import re
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -28,7 +29,7 @@ _TEMPLATES = Environment(
 def render(family: Family, *, correlated: bool, dense_terms: int, sparse_fixed: bool, sparse_random: bool) -> str:
     """`correlated` adds correlations and several traits; each dense term adds its Cholesky factor."""
     return _TEMPLATES.get_template("model.stan").render(
-        family_name=f"{family.name}_{family.link}",
+        fragment=_fragment(family),
         parameter=family.parameter,
         correlated=correlated,
         dense_terms=range(1, dense_terms + 1),
@@ -36,3 +37,13 @@ def render(family: Family, *, correlated: bool, dense_terms: int, sparse_fixed: 
         sparse_random=sparse_random,
         forms=FORMS,
     )
+
+
+def declared_by(family: Family) -> list[str]:
+    """The names of the data that the family's fragment asks for."""
+    macros = vars(_TEMPLATES.get_template(_fragment(family)).make_module({"correlated": False}))
+    return re.findall(r"(\w+);", re.sub("//.*", "", macros["data"]()))
+
+
+def _fragment(family: Family) -> str:
+    return f"families/{family.name}_{family.link}.stan"

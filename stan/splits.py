@@ -85,9 +85,7 @@ class Split:
 
 def needed_and_childless(term: Term) -> tuple[Flags, Flags]:
     """The levels that the likelihood needs, and those of them that are independent given all the others."""
-    structure = term.structure
-    needed = np.zeros(structure.size, dtype=bool)
-    needed[term.level[term.weight != 0]] = True
+    structure, needed = term.structure, term.recorded
     if isinstance(structure, Pedigree):
         needed = structure.with_ancestors(needed)
         return needed, needed & (structure.parent_mean.T @ needed == 0)

@@ -9,8 +9,8 @@ from ..model.arrays import Floats, Integers
 from ..model.design import Design
 from ..model.inference_data import pareto_smooth
 from ..model.likelihood import deviance_criteria, log_likelihood
+from ..model.posterior import PROBABILITIES
 from ..model.progress import announce
-from ..model.summary import PROBABILITIES
 from .effects import StanEffects
 
 PASS_VALUES = 150_000_000
@@ -23,7 +23,7 @@ def summarise_effects(
     design: Design, source: StanEffects, *, marginals: bool
 ) -> tuple[tuple[Floats, ...], dict[str, float | None], tuple[str, ...]]:
     """Each term's marginals if they are wanted, the criteria, and any note on them."""
-    records = int(design.record[-1]) + 1
+    records = design.record_count
     shapes = [(term.covariance.size, term.structure.size) for term in design.terms] if marginals else []
     sizes = [components * levels for components, levels in shapes]
     eta = np.zeros(len(design.record))
@@ -80,7 +80,7 @@ def _pointwise(density: Floats) -> Floats:
 def _describe(values: Floats) -> Floats:
     # Sorting first is faster than the selection that `quantile` would make.
     ordered = np.sort(values, axis=1)
-    below, part = np.divmod(PROBABILITIES * (values.shape[1] - 1), 1)
+    below, part = np.divmod(np.array(PROBABILITIES) * (values.shape[1] - 1), 1)
     quantiles = ordered[:, below.astype(int)] * (1 - part) + ordered[:, below.astype(int) + 1] * part
     return np.column_stack([values.mean(axis=1), values.std(axis=1, ddof=1), quantiles])
 

@@ -5,7 +5,7 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
-from ..model.errors import InputError, suggest
+from ..model.errors import InputError, choice
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
@@ -20,12 +20,6 @@ def number(name: str, value: Any, low: float = -inf, high: float = inf) -> float
         bounds = "" if low == -inf else f" of at least {low:g}" if high == inf else f" from {low:g} to {high:g}"
         raise InputError(f"`{name}` must be a number{bounds}, not {value!r:.80}.")
     return float(value)
-
-
-def choice(what: str, word: Any, valid: Collection[str]) -> str:
-    if not isinstance(word, str) or word not in valid:
-        raise InputError(f"{word!r:.80} is not a known {what}. {suggest(str(word), valid)}")
-    return word
 
 
 def table(name: str, value: Any, keys: Collection[str] | None = None) -> dict[str, Any]:

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..model.arrays import Floats
+from ..model.names import kind_of
 from ..model.plotting import BLUE, ENGINE_COLOURS, GREY, INK, ORANGE, PALETTE, Chart, panels, shorten
 from . import uniformity
 from .findings import difference_name
-from .parameters import kind_of
-from .summary import Fits, pick, ranks_of, reference_engine
+from .summary import Fits, pick, ranks_of
 
 if TYPE_CHECKING:
     from .result import StudyResult
@@ -115,7 +115,7 @@ def _coverage(result: "StudyResult", panel: Axes, name: str) -> None:
 
 
 def _paired(result: "StudyResult", fits: Fits, names: list[str]) -> Chart:
-    options, reference = result.study.options, str(reference_engine(result.study.options))
+    options, reference = result.study.options, str(result.study.options.reference)
     with panels(len(names), height=3.4) as (figure, axes):
         for panel, name in zip(axes, names, strict=True):
             panel.axline((0, 0), slope=1, color=GREY, linestyle="--", label="equality")

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..compare.engines import LAPLACE_ENGINES
 from ..model.estimates import format_number
+from ..model.names import kind_of
 from .criteria import CRITERIA
 from .options import Options
-from .parameters import kind_of
 from .paths import heritability_names
-from .summary import pick, reference_engine
+from .summary import pick
 from .uniformity import LEVEL
 
 if TYPE_CHECKING:
     from .result import StudyResult
 
-FASTEST_FIRST = ("laplace", "laplace-classic")
 FEWEST_IN_TAIL = 5
 
 
@@ -132,8 +132,8 @@ def _recovered(result: "StudyResult", name: str, model: str, engine: str, worst:
 
 
 def _recommendation(result: "StudyResult") -> Iterator[str]:
-    verdicts, reference = result.verdicts, reference_engine(result.study.options)
-    if cleared := [engine for engine in FASTEST_FIRST if verdicts.get(engine) == "agree"]:
+    verdicts, reference = result.verdicts, result.study.options.reference
+    if cleared := [engine for engine in LAPLACE_ENGINES if verdicts.get(engine) == "agree"]:
         yield f"Use {cleared[0]} on this design: its estimates of h2 agree with those of {reference} in every setting."
     elif verdicts and "inconclusive" not in verdicts.values():
         yield f"Use {reference} on this design: no Laplace engine in the study agrees with it on h2."
@@ -148,7 +148,7 @@ def _by_coverage(result: "StudyResult") -> Iterator[str]:
     rows = pick(result.summary, statistic="coverage")
     rows = rows[rows["parameter"].isin(heritability_names(result.study.model.design)) & (rows["value"] != 0)]
     is_poor = (0.95 - rows["estimate"] > 3 * rows["mcse"]).groupby(rows["engine"]).any()
-    if sound := [engine for engine in FASTEST_FIRST if not is_poor.get(engine, True)]:
+    if sound := [engine for engine in LAPLACE_ENGINES if not is_poor.get(engine, True)]:
         yield f"Use {sound[0]}, as far as a study without Stan can tell: its intervals for h2 are not clearly short."
     elif len(rows):
         yield "Use stan, or add it to the study: the Laplace intervals for h2 miss the truth too often on this design."
@@ -162,7 +162,7 @@ def _validation(result: "StudyResult") -> Iterator[str]:
                 worst = max(distances, key=lambda row: row.estimate)
                 yield (
                     f"{engine} ({result.verdicts[engine]}): its mean of {name} is furthest from that of "
-                    f"{reference_engine(options)}{_where(result, worst)}, by {with_error(worst)} posterior SDs "
+                    f"{options.reference}{_where(result, worst)}, by {with_error(worst)} posterior SDs "
                     f"over {worst.replicates} data sets."
                 )
             if coverage := _rows(result, statistic="coverage", engine=engine, parameter=name):

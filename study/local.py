@@ -13,6 +13,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 
+from ..compare.engines import STAN_ENGINES
 from ..model.errors import EngineError
 from .replicates import Plan, Row, Task
 
@@ -24,8 +25,8 @@ def run_locally(plan: Plan, tasks: Sequence[Task], workers: int) -> Generator[Ro
     """The rows as they are finished. Closing the generator ends the workers."""
     from ..stan.chains import CHAINS
 
-    quick = [task for task in tasks if not task.engine.startswith("stan")]
-    slow = [task for task in tasks if task.engine.startswith("stan")]
+    quick = [task for task in tasks if task.engine not in STAN_ENGINES]
+    slow = [task for task in tasks if task.engine in STAN_ENGINES]
     # Each Stan fit runs its chains side by side already.
     for some, count in ((quick, workers), (slow, workers // CHAINS)):
         yield from map(plan.run, some) if min(count, len(some)) <= 1 else _Pool(plan).run(some, count)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..compare.engines import check_engine
+from ..compare.engines import STAN_ENGINES, check_engine, compared_by_default
 from ..model.design import Design
-from ..model.errors import InputError
-from .checks import choice, listed, number, table, whole
+from ..model.errors import InputError, choice
+from .checks import listed, number, table, whole
 from .criteria import CRITERIA
 from .parameters import find_parameter, parameter_names, read_parameters
 from .paths import heritability_names
@@ -44,7 +44,12 @@ class Options:
     power: float
 
     def replicates_of(self, engine: str) -> int:
-        return min(self.stan_replicates, self.replicates) if engine.startswith("stan") else self.replicates
+        return min(self.stan_replicates, self.replicates) if engine in STAN_ENGINES else self.replicates
+
+    @property
+    def reference(self) -> str | None:
+        """The Stan engine against which the others are measured, if there is one."""
+        return next((engine for engine in STAN_ENGINES if engine in self.engines), None)
 
 
 KEYS = (*(field.name for field in fields(Options)), "without")
@@ -64,7 +69,7 @@ def read_options(design: Design, kind: str, given: Mapping[str, Any]) -> Options
     engines = tuple(dict.fromkeys(check_engine(str(engine)) for engine in listed(keys["engines"])))
     if not engines:
         raise InputError("`engines` must name at least one engine.")
-    is_subset = not all(engine.startswith("stan") for engine in engines)
+    is_subset = not set(engines) <= set(STAN_ENGINES)
     replicates = whole("replicates", keys["replicates"])
     return Options(
         kind=kind,
@@ -95,7 +100,7 @@ def _defaults(design: Design, kind: str, keys: Mapping[str, Any]) -> dict[str, A
         return defaults
     if not heritability_names(design):
         raise InputError("A validation study judges estimates of h2, so the model needs an animal or a sire term.")
-    defaults |= {"replicates": 100, "engines": ["laplace", *["laplace-classic"] * (not design.is_gaussian), "stan"]}
+    defaults |= {"replicates": 100, "engines": compared_by_default(design)}
     if keys.keys() & {"settings", "vary"}:
         return defaults
     return defaults | {"vary": next(iter(heritability_names(design))), "values": VALIDATED_HERITABILITIES}

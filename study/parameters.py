@@ -10,7 +10,7 @@ from ..model.arrays import Floats
 from ..model.design import Design
 from ..model.errors import InputError, first_few, suggest
 from ..model.fit import Fit
-from ..model.prior_settings import tight
+from ..model.names import kind_of, tight
 from ..model.priors import Single, correlation_matrix, sample_prior
 from .checks import number, table
 
@@ -28,11 +28,6 @@ class Truth:
 
 def parameter_names(design: Design) -> tuple[str, ...]:
     return (*design.hyper_names, *design.beta_names)
-
-
-def kind_of(name: str) -> str:
-    """`variance` for `variance[animal]`."""
-    return name.partition("[")[0]
 
 
 def find_parameter(name: Any, valid: tuple[str, ...]) -> str:
@@ -72,7 +67,7 @@ def make_truth(design: Design, values: Mapping[str, float]) -> Truth:
     if missing := [repr(name) for name in design.hyper_names if name not in values]:
         raise InputError(f"Give a value in `parameters` for {first_few(missing, 12)}, or start from a fit.")
     hyper, beta = (np.array([values[name] for name in names]) for names in (design.hyper_names, design.beta_names))
-    for covariance in (*(term.covariance for term in design.terms), *design.residuals):
+    for covariance in design.covariances:
         positions = list(covariance.correlations)
         if np.linalg.eigvalsh(correlation_matrix(hyper[positions], covariance.size))[0] < -1e-6:
             names = ", ".join(design.hyper_names[position] for position in positions)

@@ -7,7 +7,8 @@ import numpy as np
 from ..model.design import Design
 from ..model.errors import InputError
 from ..model.heritability import positions, random_variance, trait_name, variance_ratios
-from .parameters import kind_of, make_truth, read_parameters
+from ..model.names import kind_of
+from .parameters import make_truth, read_parameters
 
 LARGEST_LATENT_VARIANCE = 1e4
 

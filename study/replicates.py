@@ -12,10 +12,11 @@ from ..model.cores import thread_pools
 from ..model.design import Design
 from ..model.errors import InputError
 from ..model.heritability import variance_ratios
+from ..model.names import kind_of
 from ..model.posterior import MARGINAL_COLUMNS, Posterior
 from ..model.progress import listening
-from ..model.summary import named_draws, summarise
-from .parameters import Truth, draw_truth, kind_of
+from ..model.summary import is_constant, named_draws, summarise
+from .parameters import Truth, draw_truth
 from .simulation import draw_response
 from .template import Template
 
@@ -101,6 +102,6 @@ def _estimates(design: Design, posterior: Posterior, truth: dict[str, float], *,
         # An effect that only the fitted model has is absent from the data.
         row[f"{name}:true"] = truth.get(name, 0.0 if kind_of(name) in ("variance", "zero_probability") else None)
         row |= {f"{name}:{column}": value for column, value in zip(MARGINAL_COLUMNS, values, strict=True)}
-        if with_ranks and np.ptp(draws[name]) > 1e-12 * np.abs(draws[name]).max():
+        if with_ranks and not is_constant(draws[name]):
             row[f"{name}:rank"] = float(np.mean(draws[name] < truth[name]))
     return row

@@ -11,7 +11,7 @@ from ..compare.engines import DEFAULT_SEED, check_engine, run_engine
 from ..compare.fitting import check_request
 from ..compare.pages import write_page
 from ..model.display import showing_progress
-from ..model.errors import EngineError, InputError
+from ..model.errors import EngineError, InputError, choice
 from ..model.estimates import Block, Printable
 from ..model.families import FAMILIES
 from ..model.formula import parse_formula
@@ -19,7 +19,7 @@ from ..model.model import Model
 from ..model.output import Location, write_csv, write_json, writing
 from ..model.progress import announce
 from ..model.storage import FORMAT_VERSION
-from .checks import choice, listed
+from .checks import listed
 from .criteria import CRITERIA, loss
 from .marginality import removable_terms
 from .result import TEMPLATES

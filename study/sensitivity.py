@@ -20,12 +20,11 @@ from ..model.errors import InputError
 from ..model.estimates import Block, Printable, format_number
 from ..model.fit import Fit
 from ..model.model import Model
+from ..model.names import kind_of, tight
 from ..model.output import Location, write_csv, writing
-from ..model.prior_settings import tight
 from ..model.priors import sample_prior
 from ..model.summary import hyper_draws
 from .checks import listed, table
-from .parameters import kind_of
 from .result import TEMPLATES
 
 if TYPE_CHECKING:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from ..model.design import Design
 from ..model.errors import InputError
 from ..model.model import Model
+from ..model.names import kind_of
 from .options import Options
-from .parameters import Truth, kind_of, make_truth, parameter_names
+from .parameters import Truth, make_truth, parameter_names
 from .paths import move
 
 

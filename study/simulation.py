@@ -8,11 +8,10 @@ import pandas as pd
 from ..compare.engines import DEFAULT_SEED
 from ..compare.fitting import check_request
 from ..model.arrays import Floats
-from ..model.design import Covariance, Design, Term
+from ..model.design import Design, Term
 from ..model.fit import Fit
 from ..model.formula import parse_formula
 from ..model.model import Model
-from ..model.priors import correlation_matrix
 from ..model.tables import Table
 from .parameters import Truth, fitted_parameters, make_truth, read_parameters
 
@@ -36,10 +35,10 @@ def draw_response(design: Design, truth: Truth, rng: np.random.Generator) -> tup
     eta = design.predictor(truth.beta, tuple(draw_effects(term, truth.hyper, rng) for term in design.terms))
     if not design.is_gaussian:
         return design.family.sample(rng, eta, design.size, design.family_parameter(truth.hyper)), eta
-    errors = rng.standard_normal((design.record[-1] + 1, len(design.traits)))
+    errors = rng.standard_normal((design.record_count, len(design.traits)))
     for block in design.residuals:
-        traits = [design.components[position].trait for position in block.variances]
-        errors[:, traits] = errors[:, traits] @ _root(block, truth.hyper)
+        traits = design.traits_of(block)
+        errors[:, traits] = errors[:, traits] @ block.root(truth.hyper).T
     return eta + errors[design.record, design.trait], eta
 
 
@@ -50,13 +49,7 @@ def draw_effects(term: Term, hyper: Floats, rng: np.random.Generator) -> Floats:
         weights = term.zero_sum.weights
         reach = term.structure.multiply(weights)
         effects = effects - np.outer(reach, weights @ effects) / (weights @ reach)
-    return effects @ _root(term.covariance, hyper)
-
-
-def _root(covariance: Covariance, hyper: Floats) -> Floats:
-    """R with R'R = Σ. Unlike a Cholesky factor, it exists where a variance is zero or a correlation is one."""
-    values, vectors = np.linalg.eigh(correlation_matrix(hyper[list(covariance.correlations)], covariance.size))
-    return (vectors * np.sqrt(values.clip(0))) @ vectors.T * np.sqrt(hyper[list(covariance.variances)])
+    return effects @ term.covariance.root(hyper).T
 
 
 def as_records(model: Model, response: Floats) -> pd.DataFrame:

@@ -12,14 +12,14 @@ from ..compare.engines import DEFAULT_SEED
 from ..compare.fitting import check_request, fit
 from ..model.cores import available_cores
 from ..model.display import showing_progress
-from ..model.errors import InputError
+from ..model.errors import InputError, choice
 from ..model.fingerprint import digest
 from ..model.fit import Fit
 from ..model.model import Model
 from ..model.output import Location, check_output
 from ..model.progress import announce
 from .alternatives import read_alternatives
-from .checks import choice, whole
+from .checks import whole
 from .cluster import run_on_cluster
 from .journal import journal
 from .local import run_locally
@@ -116,7 +116,7 @@ class Study:
     def _check_resources(self, workers: int | None, scheduler: Any) -> int:
         if workers is not None and scheduler is not None:
             raise InputError("Give `workers` or `scheduler`, not both: a cluster has its own workers.")
-        if scheduler is None and any(engine.startswith("stan") for engine in self.options.engines):
+        if scheduler is None and self.options.reference:
             from ..stan.toolchain import require_cmdstan
 
             try:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 type Entry = tuple[int | None, str, str, str, str, Statistic]
 
 COLUMNS = ("setting", "model", "engine", "parameter", "statistic")
-REFERENCES = ("stan", "stan-marginal")
 
 
 class Fits:
@@ -70,7 +69,7 @@ def _parameter_statistics(
     series["bias"] = mean - true
     if model != options.name:
         series["shift"] = mean - fits.get(setting, options.name, engine, f"{name}:mean")
-    if (reference := reference_engine(options)) not in (None, engine):
+    if (reference := options.reference) not in (None, engine):
         centre, scale = (fits.get(setting, model, str(reference), f"{name}:{x}") for x in ("mean", "sd"))
         series |= {"distance": (mean - centre).abs() / scale, "sd_ratio": sd / scale}
     for statistic, values in series.items():
@@ -79,10 +78,6 @@ def _parameter_statistics(
     if len(true):
         yield "rmse", statistics.root_mean_square((mean - true).dropna().to_numpy())
         yield "coverage", statistics.proportion(((true - low) * (high - true)).dropna().to_numpy() >= 0)
-
-
-def reference_engine(options: Options) -> str | None:
-    return next((engine for engine in REFERENCES if engine in options.engines), None)
 
 
 def _choices(fits: Fits, models: list[str], engine: str, settings: Settings, options: Options) -> Iterator[Entry]:

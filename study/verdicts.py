@@ -6,7 +6,7 @@ import pandas as pd
 
 from ..compare.metrics import DEFAULT_TOLERANCE, overall
 from .paths import heritability_names
-from .summary import pick, reference_engine
+from .summary import pick
 from .uniformity import LEVEL
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def judge_engines(study: "Study", summary: pd.DataFrame) -> dict[str, str]:
         own = pick(summary, engine=engine)
         if options.kind == "calibration":
             verdict = "rejected" if (pick(own, statistic="p_value")["estimate"] <= LEVEL).any() else "passed"
-        elif options.kind == "validation" and reference_engine(options) not in (None, engine):
+        elif options.kind == "validation" and options.reference not in (None, engine):
             verdict = overall(
                 _agreement(pick(own, setting=setting, parameter=name))
                 for setting in study.settings.numbers

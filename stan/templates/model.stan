@@ -1,5 +1,5 @@
 {% from "matrices.stan" import declare, product %}
-{% import "families/" ~ family_name ~ ".stan" as family with context %}
+{% import fragment as family with context %}
 // An animal model, written by animalbayes. The data give it its terms and priors; names.json says which is which.
 //
 //   eta = known + X * beta + Z * effect,   and each term's effects are normal(0, K (x) Sigma).

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes.model.errors import InputError
+from animalbayes.model.limits import LIMITS
 from animalbayes.model.model import Model
 from animalbayes.model.progress import listening
 from animalbayes.stan import marginal, processes, sampler
@@ -185,8 +186,8 @@ def test_marginal_refusals(herd, monkeypatch, formula, keys, reason):
 
 
 def test_too_many_effects_are_refused(herd, monkeypatch):
-    monkeypatch.setattr(programs, "MOST_SAMPLED_EFFECTS", 3)
-    with pytest.raises(InputError, match="random effects; the limit is 3"):
+    monkeypatch.setitem(LIMITS, "random effects for Stan to sample", (3, ""))
+    with pytest.raises(InputError, match="for Stan to sample; the limit is 3"):
         compile_program(herd.design("y ~ animal(id)"))
 
 
