@@ -5,35 +5,17 @@ from argparse import Namespace
 from typing import Any
 
 from .cli import BAD_INPUT, DONE, FAILED
-from .compare.engines import ENGINES
+from .compare import fit_report
+from .compare.comparison import files_of
 from .compare.fitting import fit
 from .compare.running import compare_engines, stan_program
 from .model.display import showing_progress
 from .model.errors import InputError
+from .model.files import write_csv
 from .model.model import Model
-from .model.output import check_output, write_csv, writing
+from .model.output import check_output, writing
 from .model.pedigree_description import describe_pedigree
 from .model.progress import announce
-
-FIT_FILES = (
-    "summary.csv",
-    "breeding_values.csv",
-    "posterior.nc",
-    "run.json",
-    "report.html",
-    "posteriors.png",
-    "predictive_check.png",
-    "traces.png",
-    "genetic_effects.csv",
-)
-COMPARISON_FILES = (
-    "comparison.csv",
-    "comparison.json",
-    "report.html",
-    "posteriors.png",
-    "accuracy.png",
-    "breeding_values.png",
-)
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -47,7 +29,7 @@ def read_model(arguments: Namespace) -> Model:
 
 
 def run_fit(arguments: Namespace) -> int:
-    check_output(arguments.out, FIT_FILES)
+    check_output(arguments.out, fit_report.FILES)
     with showing_progress(always=True):
         result = fit(read_model(arguments), **given(arguments, "engine", "seed"))
         result.save(arguments.out)
@@ -56,10 +38,7 @@ def run_fit(arguments: Namespace) -> int:
 
 
 def run_compare(arguments: Namespace) -> int:
-    check_output(
-        arguments.out,
-        [*COMPARISON_FILES, *(f"{engine}/{name}" for engine in arguments.engines or ENGINES for name in FIT_FILES)],
-    )
+    check_output(arguments.out, files_of(arguments.engines))
     with showing_progress(always=True):
         comparison = compare_engines(read_model(arguments), **given(arguments, "engines", "seed"))
         folder = comparison.save(arguments.out)

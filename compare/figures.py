@@ -50,7 +50,7 @@ def posteriors(fits: Mapping[str, Fit], parameters: list[str] | None = None) -> 
             panel.set(title=shorten(name, 26), xlim=span, ylim=(-0.07 * (len(fits) + 0.8) * top, top))
             panel.locator_params(axis="x", nbins=4)
         if len(fits) > 1:
-            add_legend(figure, axes[0])
+            add_legend(figure)
     return figure
 
 
@@ -86,7 +86,7 @@ def accuracy(table: pd.DataFrame, fits: Mapping[str, Fit], tolerance: Tolerance 
         means.set_yticks(range(len(names)), [shorten(name, 40) for name in names])
         means.set_xlabel("difference of means, in reference SDs")
         spreads.set_xlabel("SD over the reference's SD")
-        add_legend(figure, means)
+        add_legend(figure)
     return figure
 
 
@@ -103,5 +103,5 @@ def breeding_scatter(values: Mapping[str, pd.DataFrame], reference: str, fits: M
                 panel.plot([], [], "o", ms=4, color=colours(fits)[name], label=name)
             panel.axline((x.mean(), x.mean()), slope=1, color=GREY, linewidth=0.7, zorder=0)
             panel.set(title=title, xlabel=reference, ylabel=others[0] if len(others) == 1 else "other engines")
-        add_legend(figure, axes[0])
+        add_legend(figure)
     return figure

@@ -4,64 +4,19 @@ import warnings
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..model.breeding import direct_effects
 from ..model.display import showing_progress
 from ..model.errors import InputError
-from ..model.fit import Fit
 from ..model.model import Model
 from ..model.output import Location
 from ..model.progress import announce
 from ..model.storage import read_store
 from .engines import DEFAULT_SEED, restore_effects, run_engine
-from .metrics import varying
-from .pages import TEMPLATES, write_page
-from .wording import criteria, headline
-
-if TYPE_CHECKING:
-    from ..model.plotting import Chart
-
-BEST_SHOWN = 10
+from .fit_report import ReportedFit
 
 
 class FitWarning(RuntimeWarning):
     """A fit failed its own diagnostics, or an engine in a comparison did not finish."""
-
-
-class ReportedFit(Fit):
-    """A `Fit` that can also plot itself, and whose saved files include the report."""
-
-    def plot(self, parameters: list[str] | None = None) -> "Chart":
-        """The posterior densities of these parameters, or of the main ones, as a matplotlib figure."""
-        from .figures import posteriors
-
-        return posteriors({self.engine: self}, parameters)
-
-    def write(self, folder: Path) -> None:
-        from .figures import traces
-
-        super().write(folder)
-        announce("Writing the report")
-        check = self.predictive_check() if self._draws_unasked else None
-        figures = {"posteriors": self.plot()} if varying(self) else {}
-        if check:
-            figures["predictive_check"] = check.plot()
-        if self.posterior.is_markov and varying(self):
-            figures["traces"] = traces(self)
-        traits = [self.design.traits[effect.component.trait] for effect in direct_effects(self.design)]
-        ranked = traits if self.posterior.effects else []
-        write_page(
-            folder,
-            TEMPLATES / "fit.html",
-            figures,
-            fit=self,
-            headline=headline(self),
-            check=check,
-            criteria=criteria(self),
-            matrices=[self.g_matrix(), self.covariance("residual")] if len(traits) > 1 else [],
-            best={trait: self.breeding_values(trait).nlargest(BEST_SHOWN, "mean") for trait in ranked},
-        )
 
 
 def check_request(model: Model, seed: int) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from ..model.estimates import format_number, format_table
+from ..model.printing import format_number, format_table
 
 if TYPE_CHECKING:
     from ..model.plotting import Chart

@@ -1,15 +1,10 @@
 """The sentences with which the reports open."""
 
-from typing import TYPE_CHECKING
-
 from ..model.errors import first_few
-from ..model.estimates import format_number
 from ..model.fit import Fit
 from ..model.heritability import trait_name
-
-if TYPE_CHECKING:
-    from .comparison import Comparison
-
+from ..model.printing import duration, format_number
+from .agreement import Agreement, running_time
 
 METHODS = {
     "laplace": "a sparse nested Laplace approximation refined by expectation propagation",
@@ -35,16 +30,7 @@ def headline(fit: Fit) -> str:
     return f"The heritability of {', and of '.join(found)}{scales}."
 
 
-def running_time(fit: Fit) -> float:
-    """Seconds without compilation, which happens only once for a kind of model."""
-    return fit.seconds["total"] - fit.seconds.get("compile", 0)
-
-
-def duration(seconds: float) -> str:
-    return f"{format_number(seconds, 2)} s" if seconds < 120 else f"{format_number(seconds / 60, 2)} min"
-
-
-def recommendation(comparison: "Comparison") -> str:
+def recommendation(comparison: Agreement) -> str:
     """Which engine to use for this model and these data."""
     subject, reference, fits = comparison.subject, comparison.reference, comparison.fits
     if reference is None or subject not in fits:
@@ -59,7 +45,7 @@ def recommendation(comparison: "Comparison") -> str:
     return f"Use {reference} for this model: the comparison could not confirm that {subject} agrees with it."
 
 
-def finding(comparison: "Comparison", name: str) -> str:
+def finding(comparison: Agreement, name: str) -> str:
     """One engine's verdict, and the reason."""
     opening = f"{name}: {comparison.verdicts[name]}."
     if name not in comparison.table.index.unique("engine"):
@@ -82,7 +68,7 @@ def finding(comparison: "Comparison", name: str) -> str:
     )
 
 
-def notes(comparison: "Comparison") -> list[str]:
+def notes(comparison: Agreement) -> list[str]:
     """The fits' notes, once each. One that is not common to all starts with its engines."""
     owners: dict[str, list[str]] = {}
     for name, fit in comparison.fits.items():
@@ -95,8 +81,3 @@ def notes(comparison: "Comparison") -> list[str]:
     if comparison.reference and not comparison.fits[comparison.reference].posterior.is_markov:
         found.append("The reference is itself a Laplace fit. For an independent check, compare with stan.")
     return found
-
-
-def criteria(fit: Fit) -> dict[str, str]:
-    """The criteria that the engine gave, as they are shown."""
-    return {name: f"{value:,.1f}" for name, value in fit.criteria.items() if value is not None}

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
-from .arrays import Flags, Floats
+from .arrays import Flags
 from .cautions import data_notes, identifiability
 from .coding import Coder
 from .design import Component, Covariance, Design, FixedEffects, Groups, Term, ZeroSum
-from .encoding import Encoded, Encoder, group_columns, read_size, total_offset
+from .encoding import Encoded, Encoder, group_columns, total_offset
 from .errors import InputError
-from .families import Family, Gaussian
+from .families import Gaussian
 from .fixed_effects import trait_effects
 from .formula import Formula
 from .hyperpriors import Hyperpriors, Variance
@@ -25,7 +25,7 @@ from .pedigree_reader import PedigreeFile
 from .prior_settings import PriorSettings
 from .random_terms import Bundle, make_bundles
 from .records import RecordReader, Records
-from .responses import check_response, read_response, usable_rows
+from .responses import Data, select_data
 from .settings import Settings
 from .sources import Sources
 
@@ -36,29 +36,12 @@ class Assembly:
 
     design: Design
     encoder: Encoder
+    variances: list[Variance]
     everyone: Records
     rows: Flags
     notes: tuple[str, ...]
     prior_descriptions: dict[str, str]
     idle_priors: dict[str, str]
-
-
-@dataclass(frozen=True, eq=False)
-class Data:
-    """The records used. `response` is (records, traits), with NaN for the traits that a record lacks."""
-
-    records: Records
-    family: Family
-    traits: tuple[str, ...]
-    response: Floats
-    size: Floats
-
-    @property
-    def present(self) -> Flags:
-        return ~np.isnan(self.response)
-
-    def trait_name(self, trait: int) -> str | None:
-        return self.traits[trait] if len(self.traits) > 1 else None
 
 
 def assemble(formula: Formula, settings: Settings, sources: Sources) -> Assembly:
@@ -69,36 +52,19 @@ def assemble(formula: Formula, settings: Settings, sources: Sources) -> Assembly
     matrices = {name: file.structure for name, file in sources.matrices.items()}
     reader = RecordReader(formula, settings, genetic, matrices, sources.id_column)
     everyone = reader.read(sources.records, notes)
-    data, rows = _select(reader, everyone, sources.rows, notes)
+    data, rows = select_data(reader, everyone, sources.rows, notes)
     if settings.unlisted == "founders":
         reader = _with_unlisted(reader, data.records)
     bundles = make_bundles(reader, data.records, data.traits, notes)
     encoder = _make_encoder(reader, data, bundles, sources, priors, notes)
-    design, descriptions = _make_design(encoder, data, sources, priors)
+    design, variances, descriptions = _make_design(encoder, data, sources, priors)
     notes = [*identifiability(design, bundles), *notes, *data_notes(design, encoder, data.records)]
     given = {key: str(prior).removesuffix("()") for key, prior in priors.used.items() if key.startswith("beta")}
     defaults = {key: text for fixed in encoder.fixed for key, text in fixed.descriptions.items()}
     descriptions = defaults | given | descriptions
-    return Assembly(design, encoder, everyone, rows, tuple(dict.fromkeys(notes)), descriptions, priors.unmatched())
-
-
-def _select(reader: RecordReader, records: Records, allowed: Flags | None, notes: list[str]) -> tuple[Data, Flags]:
-    family, responses = reader.settings.likelihood, reader.formula.responses
-    if len(responses) > 1 and not isinstance(family, Gaussian):
-        raise InputError("mvbind() is for Gaussian traits. Fit other traits one at a time.")
-    response = np.column_stack([read_response(records.table, part, family, notes) for part in responses])
-    size = read_size(records.table, reader.settings.size_column)
-    rows = usable_rows(records, response, size, notes)
-    if allowed is not None and (rows & ~allowed).any():
-        notes.append(f"{np.sum(rows & ~allowed):,} rows were left out to keep to the rows of an earlier model.")
-        rows &= allowed
-    rows[rows] = ~reader.unlisted(records.take(rows), notes)
-    if not rows.any():
-        raise InputError(" ".join([f"{records.table.name} has no row that the model can use.", *notes]))
-    data = Data(records.take(rows), family, tuple(part.name for part in responses), response[rows], size[rows])
-    for name, values in zip(data.traits, data.response.T, strict=True):
-        check_response(data.records.table, name, values, data.size, family)
-    return data, rows
+    return Assembly(
+        design, encoder, variances, everyone, rows, tuple(dict.fromkeys(notes)), descriptions, priors.unmatched()
+    )
 
 
 def _with_unlisted(reader: RecordReader, records: Records) -> RecordReader:
@@ -133,7 +99,7 @@ def _make_encoder(
 
 def _make_design(
     encoder: Encoder, data: Data, sources: Sources, priors: PriorSettings
-) -> tuple[Design, dict[str, str]]:
+) -> tuple[Design, list[Variance], dict[str, str]]:
     bundles, family = encoder.bundles, data.family
     blocks = _residual_blocks(data)
     sizes = [*(len(bundle.effects) for bundle in bundles), *map(len, blocks)]
@@ -145,9 +111,7 @@ def _make_design(
     correlations = [label for bundle in bundles for label in bundle.correlations]
     correlations += [f"residual, {first}, {second}" for first, second in pairs]
     hyper = Hyperpriors(priors, family)
-    for trait, present in enumerate(data.present.T):
-        own = {position: variance for position, variance in enumerate(variances) if variance.component.trait == trait}
-        hyper.add_variances(own, data.response[present, trait], data.trait_name(trait))
+    hyper.add_variances(variances, data.traits, data.response[data.present], encoded.trait)
     names = [
         *(list(dict.fromkeys(effect.name for effect in b.effects)) for b in bundles),
         *[["residual"]] * len(blocks),
@@ -170,7 +134,7 @@ def _make_design(
         correlations=tuple(correlations),
         priors=tuple(hyper.priors),
     )
-    return design, hyper.descriptions
+    return design, variances, hyper.descriptions
 
 
 def _residual_blocks(data: Data) -> list[list[int]]:

@@ -107,6 +107,10 @@ def find_effect(design: Design, name: str | None) -> Effect:
     return choices[name]
 
 
+def heritable_effects(design: Design) -> list[Effect]:
+    return direct_effects(design) or [find_effect(design, None)]  # which explains that there is none
+
+
 def effect_table(effect: Effect, posterior: Posterior, variance: float, *, groups: bool = True) -> pd.DataFrame:
     """Marginals, with the reliability 1 − PEV/(K[i, i]·variance) of the part that is not due to genetic groups."""
     effects_of(posterior)

@@ -12,14 +12,6 @@ from .names import kind_of
 from .posterior import Posterior, flat
 from .priors import Single
 
-LINK_VARIANCES = {
-    ("binomial", "logit"): "π²/3",
-    ("binomial", "probit"): "1",
-    ("beta_binomial", "logit"): "π²/3 and the variance of the beta variable's logit",
-    ("poisson", "log"): "1/λ",
-    ("zero_inflated_poisson", "log"): "1/λ",
-    ("negative_binomial", "log"): "1/λ + 1/shape",
-}
 FAR_TAIL, TAIL_WEIGHT = 20.0, 1e-3
 
 
@@ -27,10 +19,10 @@ def describe_ratios(design: Design, names: Collection[str], *, include_fixed: bo
     """Which scale and denominator the ratios among `names` have."""
     family, quantities = design.family, set(map(kind_of, names))
     scale = "the scale of the data" if design.is_gaussian else f"the latent ({family.link}) scale"
-    extra = "the residual" if design.is_gaussian else LINK_VARIANCES.get((family.name, family.link), "the link's")
     sentences = [
         f"{'h2 and the shares' if 'h2' in quantities else 'The shares'} are on {scale}. Their denominator is the sum "
-        f"of the random variances plus {extra}, {'with' if include_fixed else 'without'} the fixed effects' variance."
+        f"of the random variances plus {family.link_variance_text}, "
+        f"{'with' if include_fixed else 'without'} the fixed effects' variance."
     ]
     if any(component.slope for component in design.components):
         sentences.append("They hold where the covariate of every random slope is zero.")

@@ -34,6 +34,8 @@ class Family:
     parameter_is_probability: ClassVar[bool] = False
     needs_rate: ClassVar[bool] = False
     """Whether `link_variance` depends on the mean rate."""
+    link_variance_text: ClassVar[str]
+    """`link_variance` as a caption says it."""
     total_sd_scale: ClassVar[float]
     """The scale of the default prior on the total SD; for the Gaussian, in units of sd(y)."""
     probit_mixture: ClassVar[tuple[tuple[float, float], ...]] = ()
@@ -113,6 +115,7 @@ def log_normal_cdf(x: float) -> float:
 
 class Gaussian(Family):
     name, link = "gaussian", "identity"
+    link_variance_text = "the residual"
     total_sd_scale = 2.0
 
     @staticmethod
@@ -145,6 +148,7 @@ class _Counted(Family):
 
 class _Trials(_Counted):
     link, size_key = "logit", "trials"
+    link_variance_text = "π²/3"
     total_sd_scale = 2.5
 
     def inverse_link(self, eta: Floats) -> Floats:
@@ -190,6 +194,7 @@ class BinomialLogit(_Trials):
 
 class BinomialProbit(_Trials):
     name, link = "binomial", "probit"
+    link_variance_text = "1"
     total_sd_scale = 1.5
     probit_mixture = ((1.0, 1.0),)
 
@@ -212,6 +217,7 @@ class BetaBinomial(_Trials):
     """Each record's success probability is Beta(p·shape, (1 − p)·shape)."""
 
     name = "beta_binomial"
+    link_variance_text = "π²/3 and the variance of the beta variable's logit"
     needs_rate = True
     parameter, parameter_prior = "shape", Distribution("gamma", (2.0, 0.1))
 
@@ -238,6 +244,7 @@ class BetaBinomial(_Trials):
 
 class Poisson(_Counted):
     name, link, size_key = "poisson", "log", "exposure"
+    link_variance_text = "1/λ"
     needs_rate = True
     total_sd_scale = 1.5
 
@@ -296,6 +303,7 @@ class NegativeBinomial(Poisson):
     """Counts with mean μ and variance μ + μ²/shape."""
 
     name = "negative_binomial"
+    link_variance_text = "1/λ + 1/shape"
     parameter, parameter_prior = "shape", Distribution("gamma", (2.0, 0.1))
 
     @staticmethod

@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from scipy import sparse
 
-from . import genetic_parameters, storage
+from . import covariances, genetic_parameters, storage
 from .arrays import Floats
 from .breeding import Effect, all_effects, combine, direct_effects, effect_table, find_effect
 from .captions import describe_ratios, heavy_tail_notes
 from .display import showing_progress
 from .errors import InputError, suggest
-from .estimates import Block, CovarianceMatrix, Estimates, Printable
+from .estimates import CovarianceMatrix, Estimates
+from .files import write_csv, write_json
 from .inference_data import Group, chain_diagnostics, data_tree, tree_groups, write_tree
 from .joint_draws import DEFAULT_DRAWS, affordable_draws, choose_positions, holding_effects
 from .model import Model
-from .output import Location, write_csv, write_json, writing
+from .output import Location, writing
 from .posterior import Posterior
 from .prediction import predict
 from .predictive_check import PredictiveCheck, predictive_check
+from .printing import Block, Printable, format_criteria
 from .summary import named_draws, summarise
 from .trend import Trend, genetic_trend
 
@@ -98,17 +100,17 @@ class Fit(Printable):
 
     def g_matrix(self) -> CovarianceMatrix:
         """The additive genetic covariance among the traits."""
-        return genetic_parameters.g_matrix(self.design, self.posterior)
+        return covariances.g_matrix(self.design, self.posterior)
 
     def covariance(self, term: str) -> CovarianceMatrix:
         """The covariance among one term's traits and slopes: `"animal"`, `"residual"`, or a column's name."""
-        return genetic_parameters.covariance_matrix(self.design, self.posterior, term)
+        return covariances.covariance_matrix(self.design, self.posterior, term)
 
     def selection_response(
         self, *, gradient: Mapping[str, float] | None = None, differential: Mapping[str, float] | None = None
     ) -> Estimates:
         """The change of each trait's mean in a generation, from selection gradients or differentials by trait."""
-        return genetic_parameters.selection_response(self.design, self.posterior, gradient, differential)
+        return covariances.selection_response(self.design, self.posterior, gradient, differential)
 
     def breeding_values(self, effect: str | None = None, *, groups: bool = True) -> pd.DataFrame:
         """Each animal's breeding value, reliability and inbreeding, recorded or not, indexed by id.
@@ -237,6 +239,6 @@ class Fit(Printable):
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
         yield self._summary
         yield " ".join(self.scales)
-        yield "   ".join(f"{name} {value:,.1f}" for name, value in self.criteria.items() if value is not None)
+        yield "   ".join(f"{name} {value}" for name, value in format_criteria(self.criteria).items())
         yield "\n".join(["Priors", *(f"  {name}: {prior}" for name, prior in self.model.prior_descriptions.items())])
         yield "\n".join(f"Note: {note}" for note in self.notes)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .arrays import Floats
-from .design import Component, Covariance
+from .arrays import Floats, Integers
+from .design import Component, Covariance, Design
 from .distributions import Distribution
 from .errors import InputError
 from .families import Family, Gaussian
+from .heritability import trait_name
 from .prior_settings import PriorSettings
 from .priors import Lkj, Partition, Prior, Single
 
@@ -35,18 +36,17 @@ class Hyperpriors:
     priors: list[Prior] = field(default_factory=list)
     descriptions: dict[str, str] = field(default_factory=dict)
 
-    def add_variances(self, variances: dict[int, Variance], response: Floats, trait: str | None) -> None:
-        """One trait's variances, by position. Those without a prior of their own share a simplex."""
-        shared = {}
-        for position, variance in variances.items():
-            label = variance.component.label
-            if own := self.settings.for_variance(label, variance.term):
-                self.priors.append(Single(position, *own))
-                self.descriptions[f"{'sd' if own[1] else 'variance'}[{label}]"] = str(own[0])
-            else:
-                shared[position] = variance
-        if shared:
-            self._add_partition(shared, response, f"[{trait}]" if trait else "")
+    def add_variances(
+        self, variances: Sequence[Variance], traits: Sequence[str], response: Floats, trait: Integers
+    ) -> None:
+        """Within each trait, the variances without a prior of their own share a simplex. Arrays go by observation."""
+        for number, name in enumerate(traits):
+            shared = {}
+            for position, variance in enumerate(variances):
+                if variance.component.trait == number and not self._add_own(position, variance):
+                    shared[position] = variance
+            if shared:
+                self._add_partition(shared, response[trait == number], f"[{name}]" if len(traits) > 1 else "")
 
     def add_correlations(self, covariance: Covariance, terms: Sequence[str]) -> None:
         if covariance.correlations:
@@ -59,6 +59,14 @@ class Hyperpriors:
         if (name := self.family.parameter) and (prior := self.settings.get(name) or self.family.parameter_prior):
             self.priors.append(Single(position, prior))
             self.descriptions[name] = str(prior)
+
+    def _add_own(self, position: int, variance: Variance) -> bool:
+        label = variance.component.label
+        if own := self.settings.for_variance(label, variance.term):
+            distribution, on_sd = own
+            self.priors.append(Single(position, distribution, on_sd))
+            self.descriptions[f"{'sd' if on_sd else 'variance'}[{label}]"] = str(distribution)
+        return own is not None
 
     def _add_partition(self, shared: dict[int, Variance], response: Floats, suffix: str) -> None:
         labels = "; ".join(variance.component.label for variance in shared.values())
@@ -89,3 +97,20 @@ class Hyperpriors:
                 'total = "fixed" is for Gaussian traits. Give a prior on the total SD: "half_normal(2.5)".'
             )
         return total if total.arguments else Distribution("fixed", (unit,))
+
+
+def is_uneven_dirichlet(prior: str) -> bool:
+    """Whether a prior, as the user wrote it, has one number for each variance."""
+    return "dirichlet" in prior and "," in prior
+
+
+def remaining_shares(design: Design, smaller: Design) -> dict[str, str]:
+    """The Dirichlet priors of a design, cut down to the variances of a smaller one."""
+    shares: dict[str, str] = {}
+    for prior in design.priors:
+        if isinstance(prior, Partition):
+            components = [design.components[position] for position in prior.positions]
+            kept = [repr(a) for c, a in zip(components, prior.concentration, strict=True) if c in smaller.components]
+            if kept:
+                shares[trait_name(design, "shares", components[0].trait)] = f"dirichlet({', '.join(kept)})"
+    return shares

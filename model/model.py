@@ -15,22 +15,23 @@ from .encoding import Encoded
 from .errors import InputError
 from .fingerprint import digest
 from .formula import parse_formula
+from .hyperpriors import is_uneven_dirichlet, remaining_shares
 from .model_file import read_model_file
 from .model_storage import load_model, save_model
 from .pedigree import Pedigree
 from .pedigree_reader import PedigreeFile
-from .printing import as_html, as_text
-from .priors import Partition
+from .printing import Described
 from .settings import TABLE_KEYS, Settings, check_keys, make_settings
 from .sources import RELATIVES_KEYS, Sources, read_sources
 from .structures import DenseMatrix
 from .tables import Source, read_table
+from .template import Template
 from .views import animal_table, typed_records
 
 PEDIGREE_KEYS = ("pedigree_columns", "unknown", "genetic_groups")
 
 
-class Model:
+class Model(Described):
     """An animal model, such as `Model("mass ~ sex + animal(id)", records, pedigree=pedigree)`.
 
     Tables are data frames or paths. docs/model.md describes the formula, families and priors, and docs/inputs.md the
@@ -103,11 +104,11 @@ class Model:
     def without(self, term: str) -> "Model":
         """The same model on the same rows, less one fixed or random term and the priors that named it."""
         formula = parse_formula(self.formula).without(term)
-        priors = {key: text for key, text in self._settings.priors.items() if not _is_uneven_dirichlet(text)}
+        priors = {key: text for key, text in self._settings.priors.items() if not is_uneven_dirichlet(text)}
         settings = replace(self._settings, formula=str(formula), priors=priors)
         trial = assemble(formula, settings, self._on_same_rows())
         kept = {key: text for key, text in priors.items() if key not in trial.idle_priors}
-        kept |= self._remaining_shares(trial.design) if len(priors) < len(self._settings.priors) else {}
+        kept |= remaining_shares(self.design, trial.design) if len(priors) < len(self._settings.priors) else {}
         reusable = replace(trial, idle_priors={}) if kept.keys() <= priors.keys() else None
         return Model.__new__(Model)._build(replace(settings, priors=kept), self._on_same_rows(), reusable)
 
@@ -116,6 +117,10 @@ class Model:
         return self._assembly.encoder.encode_new(
             read_table(new_records, "new records", parse_formula(self.formula).columns)
         )
+
+    def template(self) -> Template:
+        """The design, ready to take simulated responses."""
+        return Template(self._assembly)
 
     def animal_table(self) -> pd.DataFrame:
         """By id: each animal's first value in every other column of all the records, and then of the pedigree."""
@@ -182,13 +187,7 @@ class Model:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A model cannot be changed. Make another with model.replace({name}=...).")
 
-    def __repr__(self) -> str:
-        return as_text(f"Model: {self.formula}", self._overview())
-
-    def _repr_html_(self) -> str:
-        return as_html(f"Model: {self.formula}", self._overview())
-
-    def _overview(self) -> list[tuple[str, str]]:
+    def facts(self) -> tuple[str, list[tuple[str, str]]]:
         design = self.design
         rows = [("family", f"{design.family.name} ({design.family.link})")]
         rows += [("records", f"{design.record_count:,}"), ("fixed effects", f"{len(design.fixed.names):,}")]
@@ -196,7 +195,7 @@ class Model:
             terms = " + ".join(dict.fromkeys(effect.term.text for effect in bundle.effects))
             rows.append((terms, f"{bundle.levels.structure.size - bundle.levels.private:,} levels"))
         rows += [(f"prior {key}", text) for key, text in self.prior_descriptions.items()]
-        return list(dict.fromkeys([*rows, *(("note", note) for note in self.notes)]))
+        return f"Model: {self.formula}", list(dict.fromkeys([*rows, *(("note", note) for note in self.notes)]))
 
     @cached_property
     def _records(self) -> pd.DataFrame:
@@ -213,25 +212,7 @@ class Model:
     def _on_same_rows(self) -> Sources:
         return replace(self._sources, rows=self._assembly.rows)
 
-    def _remaining_shares(self, smaller: Design) -> dict[str, str]:
-        """Dirichlet priors with one number for each variance, cut down to the variances of a smaller model."""
-        design = self.design
-        shares: dict[str, str] = {}
-        for prior in design.priors:
-            if isinstance(prior, Partition):
-                components = [design.components[position] for position in prior.positions]
-                kept = [
-                    repr(a) for c, a in zip(components, prior.concentration, strict=True) if c in smaller.components
-                ]
-                key = f"shares[{design.traits[components[0].trait]}]" if len(design.traits) > 1 else "shares"
-                shares |= {key: f"dirichlet({', '.join(kept)})"} if kept else {}
-        return shares
-
 
 def _separate(keys: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
     settings = make_settings({key: value for key, value in keys.items() if key not in TABLE_KEYS})
     return settings, {key: value for key, value in keys.items() if key in TABLE_KEYS}
-
-
-def _is_uneven_dirichlet(prior: str) -> bool:
-    return "dirichlet" in prior and "," in prior

@@ -10,13 +10,13 @@ from scipy import sparse
 from .arrays import Integers
 from .pedigree import UNKNOWN, Pedigree
 from .pedigree_reader import read_pedigree
-from .printing import as_html, as_text
+from .printing import Described
 from .settings import make_settings
 from .tables import Source
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PedigreeDescription:
+class PedigreeDescription(Described):
     """`notes` lists the repairs."""
 
     name: str
@@ -53,15 +53,9 @@ class PedigreeDescription:
         lower, labels = sparse.tril(self.pedigree.precision.tocsr().sorted_indices()), self.pedigree.labels
         return pd.DataFrame({"id1": labels[lower.row], "id2": labels[lower.col], "value": lower.data})
 
-    def __repr__(self) -> str:
-        return as_text(f"Pedigree: {self.name}", self._rows())
-
-    def _repr_html_(self) -> str:
-        return as_html(f"Pedigree: {self.name}", self._rows())
-
-    def _rows(self) -> list[tuple[str, str]]:
+    def facts(self) -> tuple[str, list[tuple[str, str]]]:
         rows = [(key, f"{x:,}" if isinstance(x, int) else f"{x:.4g}") for key, x in self.statistics.items()]
-        return rows + [("note", note) for note in self.notes]
+        return f"Pedigree: {self.name}", rows + [("note", note) for note in self.notes]
 
 
 def describe_pedigree(

@@ -74,10 +74,11 @@ def shorten(label: str, width: int = 34) -> str:
     return textwrap.fill(label, width, max_lines=2, placeholder="…")
 
 
-def add_legend(figure: Chart, panel: Axes) -> None:
-    """The panel's legend, in one row above the whole figure."""
-    handles, labels = panel.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=len(labels))
+def add_legend(figure: Chart, columns: int = 5) -> None:
+    """One entry for each label in any panel, above the whole figure."""
+    pairs = (zip(*panel.get_legend_handles_labels(), strict=True) for panel in figure.axes)
+    handles = {label: handle for pair in pairs for handle, label in pair}
+    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=min(len(handles), columns))
 
 
 def draw_density(panel: Axes, draws: Floats, colour: str, *, label: str | None = None, fill: bool = True) -> None:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from .arrays import Floats
 from .design import Design
-from .estimates import Block, Printable
 from .heritability import trait_name
 from .joint_draws import batches, choose_positions
 from .posterior import Posterior
 from .prediction import sample_response
+from .printing import Block, Printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,7 +61,7 @@ class PredictiveCheck(Printable):
             for panel, (trait, histograms) in zip(axes, self.histograms.items(), strict=True):
                 _draw(panel, histograms)
                 panel.set(xlabel=shorten(trait), ylabel="share of records")
-            add_legend(figure, axes[0])
+            add_legend(figure)
         return figure
 
 

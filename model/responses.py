@@ -1,22 +1,63 @@
 """The responses as numbers, and the rows on which a model can be fitted."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from .arrays import Flags, Floats
 from .coding import Scope
 from .columns import parse_numbers, read_factor, read_numbers, read_values
+from .encoding import read_size
 from .errors import InputError
 from .expressions import Expression
 from .families import Family, Gaussian
 from .ids import quote
-from .records import Records
+from .records import RecordReader, Records
 from .tables import Table
 
 SUCCESS_WORDS = ("yes", "y", "true", "t", "success", "alive", "survived", "present", "affected", "case")
 
 
-def read_response(table: Table, response: Expression, family: Family, notes: list[str]) -> Floats:
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The records used. `response` is (records, traits), with NaN for the traits that a record lacks."""
+
+    records: Records
+    family: Family
+    traits: tuple[str, ...]
+    response: Floats
+    size: Floats
+
+    @property
+    def present(self) -> Flags:
+        return ~np.isnan(self.response)
+
+    def trait_name(self, trait: int) -> str | None:
+        return self.traits[trait] if len(self.traits) > 1 else None
+
+
+def select_data(reader: RecordReader, records: Records, allowed: Flags | None, notes: list[str]) -> tuple[Data, Flags]:
+    """The usable records among those `allowed`, and which rows they are."""
+    family, responses = reader.settings.likelihood, reader.formula.responses
+    if len(responses) > 1 and not isinstance(family, Gaussian):
+        raise InputError("mvbind() is for Gaussian traits. Fit other traits one at a time.")
+    response = np.column_stack([_read_response(records.table, part, family, notes) for part in responses])
+    size = read_size(records.table, reader.settings.size_column)
+    rows = _usable_rows(records, response, size, notes)
+    if allowed is not None and (rows & ~allowed).any():
+        notes.append(f"{np.sum(rows & ~allowed):,} rows were left out to keep to the rows of an earlier model.")
+        rows &= allowed
+    rows[rows] = ~reader.unlisted(records.take(rows), notes)
+    if not rows.any():
+        raise InputError(" ".join([f"{records.table.name} has no row that the model can use.", *notes]))
+    data = Data(records.take(rows), family, tuple(part.name for part in responses), response[rows], size[rows])
+    for name, values in zip(data.traits, data.response.T, strict=True):
+        _check_response(data.records.table, name, values, data.size, family)
+    return data, rows
+
+
+def _read_response(table: Table, response: Expression, family: Family, notes: list[str]) -> Floats:
     """NaN where it is missing."""
     if response.column:
         column = table.require(response.column)
@@ -24,7 +65,7 @@ def read_response(table: Table, response: Expression, family: Family, notes: lis
             return words
         return read_numbers(table, column)
     scope = Scope(table, {key: read_values(table, table.require(key[0])) for key in response.uses})
-    result, present = np.full(scope.size, np.nan), complete_rows(scope)
+    result, present = np.full(scope.size, np.nan), _complete_rows(scope)
     scope = scope.take(present)
     result[present] = scope.finite(response, response.evaluate(scope.values, {}))
     return result
@@ -46,14 +87,14 @@ def _read_words(table: Table, column: str, notes: list[str]) -> Floats | None:
     return np.array([*(word == success for word in spellings), np.nan], dtype=float)[factor.codes]
 
 
-def complete_rows(scope: Scope) -> Flags:
+def _complete_rows(scope: Scope) -> Flags:
     complete = np.ones(scope.size, dtype=bool)
     for values in scope.values.values():
         complete &= ~pd.isna(values)
     return complete
 
 
-def usable_rows(records: Records, response: Floats, size: Floats, notes: list[str]) -> Flags:
+def _usable_rows(records: Records, response: Floats, size: Floats, notes: list[str]) -> Flags:
     """The rows that have some response (records, traits), every covariate, and their trials or exposure."""
     usable = ~np.isnan(response).all(axis=1)
     if not usable.all():
@@ -68,7 +109,7 @@ def usable_rows(records: Records, response: Floats, size: Floats, notes: list[st
     return usable
 
 
-def check_response(table: Table, name: str, values: Floats, size: Floats, family: Family) -> None:
+def _check_response(table: Table, name: str, values: Floats, size: Floats, family: Family) -> None:
     """`values` is NaN in the rows that have only other traits."""
     present = values[~np.isnan(values)]
     if family.size_key == "trials" and (size == 1).all() and set(np.unique(present)) == {1, 2}:

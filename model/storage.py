@@ -12,8 +12,9 @@ import numpy as np
 
 from .arrays import Floats
 from .errors import InputError, first_few
+from .files import read_json, write_json
 from .model import Model
-from .output import read_json, recover, write_json
+from .output import recover
 from .posterior import Posterior, WeightedSample
 
 FORMAT_VERSION = 1

@@ -12,10 +12,11 @@ from .arrays import Floats, Integers
 from .breeding import Effect, all_effects, combine
 from .design import Design
 from .errors import InputError, first_few
-from .estimates import Block, Estimates, Printable
+from .estimates import Estimates
 from .joint_draws import choose_positions
 from .names import kind_of
 from .posterior import MARGINAL_COLUMNS, Posterior, flat
+from .printing import Block, Printable
 from .summary import describe
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Trend(Printable):
                 outward.plot(
                     self.context["year_effect"].dropna(), "s--", color=ORANGE, markersize=3, label="year effect"
                 )
-            add_legend(figure, outward)
+            add_legend(figure)
             outward.set(title="Records, centred", xlabel=shorten(self.column))
             genetic.fill_between(table.index, table["q2.5"], table["q97.5"], color=BLUE, alpha=0.15, linewidth=0)
             genetic.plot(table["mean"], "o-", color=BLUE, markersize=3)

@@ -6,12 +6,13 @@ from ..compare.comparison import Comparison
 from ..compare.fitting import fit
 from ..compare.running import compare_engines
 from ..model.errors import InputError
+from ..model.files import write_csv
 from ..model.fit import Fit
 from ..model.model import Model
-from ..model.output import write_csv, writing
+from ..model.output import writing
 from ..stan.toolchain import require_cmdstan
+from . import TEMPLATES
 from .populations import island_pedigree
-from .result import TEMPLATES
 from .simulation import simulate
 
 ANIMALS = 2000

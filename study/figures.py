@@ -2,25 +2,23 @@
 
 from collections.abc import Iterator
 from itertools import cycle, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from ..model.arrays import Floats
 from ..model.names import kind_of
-from ..model.plotting import BLUE, ENGINE_COLOURS, GREY, INK, ORANGE, PALETTE, Chart, panels, shorten
+from ..model.plotting import BLUE, ENGINE_COLOURS, GREY, INK, ORANGE, PALETTE, Chart, add_legend, panels, shorten
 from . import uniformity
 from .findings import difference_name
+from .outcome import Outcome
 from .summary import Fits, pick, ranks_of
-
-if TYPE_CHECKING:
-    from .result import StudyResult
 
 MOST_PANELS = 8
 
 
-def study_figures(result: "StudyResult") -> dict[str, Chart]:
+def study_figures(result: Outcome) -> dict[str, Chart]:
     fits, options = Fits(result.replicates), result.study.options
     if options.kind == "calibration":
         ranks = {engine: ranks_of(fits, engine, options) for engine in options.engines}
@@ -34,7 +32,7 @@ def study_figures(result: "StudyResult") -> dict[str, Chart]:
     return figures
 
 
-def _shown(result: "StudyResult") -> list[str]:
+def _shown(result: Outcome) -> list[str]:
     """The varied parameter, the heritabilities and the hyperparameters; coefficients only where there are none."""
     vary, names = result.study.settings.vary, pick(result.summary, statistic="mean")["parameter"].unique().tolist()
     if result.study.options.kind == "validation":
@@ -43,20 +41,20 @@ def _shown(result: "StudyResult") -> list[str]:
     return sorted(names, key=lambda name: (name != vary, kind_of(name) == "h2"))[:MOST_PANELS]
 
 
-def _places(result: "StudyResult") -> tuple[Floats, float]:
+def _places(result: Outcome) -> tuple[Floats, float]:
     """Where each setting is on the x axis, and the least room between two."""
     places = np.array(result.study.settings.values or result.study.settings.numbers, dtype=float)
     return places, float(np.diff(places).min()) if len(places) > 1 else 1.0
 
 
-def _setting_axis(result: "StudyResult", panel: Axes) -> None:
+def _setting_axis(result: Outcome, panel: Axes) -> None:
     (places, room), vary = _places(result), result.study.settings.vary
     ticks = places[:: 1 + len(places) // 9]
     panel.set_xticks(ticks, [f"{place:.3g}" for place in ticks])
     panel.set(xlabel=f"true {vary}" if vary else "setting", xlim=(places[0] - room / 2, places[-1] + room / 2))
 
 
-def _series(result: "StudyResult") -> Iterator[tuple[dict[str, str], dict[str, Any], float]]:
+def _series(result: Outcome) -> Iterator[tuple[dict[str, str], dict[str, Any], float]]:
     """For each model and engine: its keys in the summary, its style, and its sideways shift."""
     models, options, engines = result.study.models, result.study.options, result.study.options.engines
     pairs, colours = list(product(models, engines)), cycle(PALETTE)
@@ -68,13 +66,13 @@ def _series(result: "StudyResult") -> Iterator[tuple[dict[str, str], dict[str, A
         yield {"model": model, "engine": engine}, style, (place - (len(pairs) - 1) / 2) * 0.3 / max(len(pairs), 4)
 
 
-def _column(result: "StudyResult", column: str = "estimate", **wanted: Any) -> Floats:
+def _column(result: Outcome, column: str = "estimate", **wanted: Any) -> Floats:
     """One value for each setting, NaN where there is none."""
     values = pick(result.summary, **wanted).set_index("setting")[column]
     return values.reindex(result.study.settings.numbers).to_numpy(dtype=float)
 
 
-def _rates(result: "StudyResult", panel: Axes, shift: float, style: dict[str, Any], **wanted: Any) -> None:
+def _rates(result: Outcome, panel: Axes, shift: float, style: dict[str, Any], **wanted: Any) -> None:
     (places, room), rates = _places(result), _column(result, **wanted)
     errors = np.minimum(2 * _column(result, "mcse", **wanted), [rates, 1 - rates])
     line = "o-" if result.study.settings.vary else "o"
@@ -83,18 +81,18 @@ def _rates(result: "StudyResult", panel: Axes, shift: float, style: dict[str, An
     panel.set_ylim(-0.03, 1.03)
 
 
-def _by_parameter(result: "StudyResult", names: list[str], draw: Any) -> Chart:
+def _by_parameter(result: Outcome, names: list[str], draw: Any) -> Chart:
     columns, height = 2 if len(names) in (2, 4) else 3, 3.4 if len(names) == 1 else 2.4
     with panels(len(names), columns=columns, height=height) as (figure, axes):
         for panel, name in zip(axes, names, strict=True):
             draw(result, panel, name)
             panel.set_title(shorten(name))
             _setting_axis(result, panel)
-        _legend(figure)
+        add_legend(figure)
     return figure
 
 
-def _estimates(result: "StudyResult", panel: Axes, name: str) -> None:
+def _estimates(result: Outcome, panel: Axes, name: str) -> None:
     places, room = _places(result)
     true = pick(result.summary, statistic="true", parameter=name).groupby("setting")["estimate"].first()
     true = true.reindex(result.study.settings.numbers).to_numpy(dtype=float)
@@ -108,13 +106,13 @@ def _estimates(result: "StudyResult", panel: Axes, name: str) -> None:
         panel.plot(places + shift * room, mean, "o", ms=4, **style)
 
 
-def _coverage(result: "StudyResult", panel: Axes, name: str) -> None:
+def _coverage(result: Outcome, panel: Axes, name: str) -> None:
     panel.axhline(0.95, color=GREY, linestyle="--", label="95%")
     for keys, style, shift in _series(result):
         _rates(result, panel, shift, style, statistic="coverage", parameter=name, **keys)
 
 
-def _paired(result: "StudyResult", fits: Fits, names: list[str]) -> Chart:
+def _paired(result: Outcome, fits: Fits, names: list[str]) -> Chart:
     options, reference = result.study.options, str(result.study.options.reference)
     with panels(len(names), height=3.4) as (figure, axes):
         for panel, name in zip(axes, names, strict=True):
@@ -124,11 +122,11 @@ def _paired(result: "StudyResult", fits: Fits, names: list[str]) -> Chart:
                 if engine != reference:
                     panel.plot(*exact.align(own, join="inner"), "o", ms=4, color=ENGINE_COLOURS[engine], label=engine)
             panel.set(title=shorten(name), xlabel=f"posterior mean under {reference}", ylabel="posterior mean")
-        _legend(figure)
+        add_legend(figure)
     return figure
 
 
-def _criterion(result: "StudyResult", fits: Fits) -> Chart:
+def _criterion(result: Outcome, fits: Fits) -> Chart:
     options, settings = result.study.options, result.study.settings
     tests = pick(result.summary, statistic="difference")[["model", "engine"]].drop_duplicates().to_numpy().tolist()
     name, columns = difference_name(options), 2 if len(settings.truths) > 1 else 1
@@ -147,11 +145,11 @@ def _criterion(result: "StudyResult", fits: Fits) -> Chart:
             for value in pick(result.summary, statistic="critical_value", **keys)["estimate"]:
                 mark(value, color=BLUE, label=f"{name} > critical value")
             mark(options.rule, color=ORANGE, label=f"{name} > {options.rule:g}")
-        _legend(figure)
+        add_legend(figure)
     return figure
 
 
-def _boxes(result: "StudyResult", panel: Axes, samples: list[Floats]) -> None:
+def _boxes(result: Outcome, panel: Axes, samples: list[Floats]) -> None:
     places, room = _places(result)
     outliers = {"marker": ".", "markersize": 2, "markeredgecolor": GREY}
     panel.boxplot(samples, positions=places, widths=0.55 * room, flierprops=outliers, medianprops={"color": INK})
@@ -159,20 +157,13 @@ def _boxes(result: "StudyResult", panel: Axes, samples: list[Floats]) -> None:
     _setting_axis(result, panel)
 
 
-def _power(result: "StudyResult", panel: Axes, keys: dict[str, str]) -> None:
+def _power(result: Outcome, panel: Axes, keys: dict[str, str]) -> None:
     target = result.study.options.power
     panel.axhline(target, color=GREY, linestyle="--", label=f"power {target:g}")
     _rates(result, panel, -0.03, {"color": BLUE}, statistic="power", **keys)
     _rates(result, panel, 0.03, {"color": ORANGE}, statistic="rule_rate", **keys)
     panel.set(title="Power", ylabel="part of the data sets")
     _setting_axis(result, panel)
-
-
-def _legend(figure: Chart) -> None:
-    """One entry for each label in any panel."""
-    pairs = (zip(*panel.get_legend_handles_labels(), strict=True) for panel in figure.axes)
-    handles = {label: handle for pair in pairs for handle, label in pair}
-    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=min(len(handles), 5))
 
 
 def _ranks(ranks: dict[str, Floats], colour: str) -> Chart:

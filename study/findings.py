@@ -1,26 +1,24 @@
 """A study's results in sentences. The first is its headline."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..compare.engines import LAPLACE_ENGINES
-from ..model.estimates import format_number
 from ..model.names import kind_of
+from ..model.printing import format_number
 from .criteria import CRITERIA
 from .options import Options
+from .outcome import Outcome
 from .paths import heritability_names
 from .summary import pick
 from .uniformity import LEVEL
 
-if TYPE_CHECKING:
-    from .result import StudyResult
-
 FEWEST_IN_TAIL = 5
 
 
-def findings(result: "StudyResult") -> list[str]:
+def findings(result: Outcome) -> list[str]:
     writers = {
         "critical_value": (_critical_values,),
         "power": (_power, _critical_values, _omission, *([] if result.study.settings.vary else [_choices])),
@@ -45,22 +43,22 @@ def difference_name(options: Options) -> str:
     return "log Bayes factor" if options.criterion == "log_evidence" else f"Δ{CRITERIA[options.criterion]}"
 
 
-def _rows(result: "StudyResult", **wanted: Any) -> list[Any]:
+def _rows(result: Outcome, **wanted: Any) -> list[Any]:
     return list(pick(result.summary, **wanted).itertuples())
 
 
-def _where(result: "StudyResult", row: Any) -> str:
+def _where(result: Outcome, row: Any) -> str:
     settings = result.study.settings
     if settings.vary:
         return f" at {settings.vary} = {row.value:g}"
     return f" in setting {row.setting}" if len(settings.truths) > 1 else ""
 
 
-def _by(result: "StudyResult", row: Any) -> str:
+def _by(result: Outcome, row: Any) -> str:
     return f" with {row.engine}" if len(result.study.options.engines) > 1 else ""
 
 
-def _critical_values(result: "StudyResult") -> Iterator[str]:
+def _critical_values(result: Outcome) -> Iterator[str]:
     options, name = result.study.options, difference_name(result.study.options)
     for row in _rows(result, statistic="critical_value"):
         rates = _rows(result, statistic="rule_rate", model=row.model, engine=row.engine)
@@ -77,7 +75,7 @@ def _critical_values(result: "StudyResult") -> Iterator[str]:
             )
 
 
-def _power(result: "StudyResult") -> Iterator[str]:
+def _power(result: Outcome) -> Iterator[str]:
     options = result.study.options
     for test in _rows(result, statistic="critical_value"):
         same = {"model": test.model, "engine": test.engine}
@@ -92,7 +90,7 @@ def _power(result: "StudyResult") -> Iterator[str]:
             yield f"{against}, {short}the greatest power is {with_error(best)}{_where(result, best)}."
 
 
-def _omission(result: "StudyResult") -> Iterator[str]:
+def _omission(result: Outcome) -> Iterator[str]:
     options = result.study.options
     for model, engine in ((model, engine) for model in options.alternatives for engine in options.engines):
         shifts = pick(result.summary, statistic="shift", model=model, engine=engine)
@@ -104,7 +102,7 @@ def _omission(result: "StudyResult") -> Iterator[str]:
             yield f"Fitting {model} in place of {options.name}{_by(result, largest[0])} moves{most} {'; '.join(moves)}."
 
 
-def _choices(result: "StudyResult") -> Iterator[str]:
+def _choices(result: Outcome) -> Iterator[str]:
     name = CRITERIA[result.study.options.criterion]
     for _, rows in pick(result.summary, statistic="chosen").groupby(["engine", "setting"]):
         chosen = list(rows.itertuples())
@@ -112,7 +110,7 @@ def _choices(result: "StudyResult") -> Iterator[str]:
         yield f"Of the data sets{_where(result, chosen[0])}{_by(result, chosen[0])}, {name} favours {shares}."
 
 
-def _recovery(result: "StudyResult") -> Iterator[str]:
+def _recovery(result: Outcome) -> Iterator[str]:
     coverage = pick(result.summary, statistic="coverage")
     groups = coverage.groupby(["parameter", "model", "engine"], sort=False)
     for (name, model, engine), rows in sorted(groups, key=lambda group: not group[0][0].startswith("h2")):
@@ -120,7 +118,7 @@ def _recovery(result: "StudyResult") -> Iterator[str]:
             yield _recovered(result, name, model, engine, min(rows.itertuples(), key=lambda row: row.estimate))
 
 
-def _recovered(result: "StudyResult", name: str, model: str, engine: str, worst: Any) -> str:
+def _recovered(result: Outcome, name: str, model: str, engine: str, worst: Any) -> str:
     same = {"parameter": name, "model": model, "engine": engine, "setting": worst.setting}
     bias, width = (_rows(result, statistic=statistic, **same)[0] for statistic in ("bias", "width"))
     fitted = f" under {model}" if len(result.study.models) > 1 else ""
@@ -131,7 +129,7 @@ def _recovered(result: "StudyResult", name: str, model: str, engine: str, worst:
     )
 
 
-def _recommendation(result: "StudyResult") -> Iterator[str]:
+def _recommendation(result: Outcome) -> Iterator[str]:
     verdicts, reference = result.verdicts, result.study.options.reference
     if cleared := [engine for engine in LAPLACE_ENGINES if verdicts.get(engine) == "agree"]:
         yield f"Use {cleared[0]} on this design: its estimates of h2 agree with those of {reference} in every setting."
@@ -143,7 +141,7 @@ def _recommendation(result: "StudyResult") -> Iterator[str]:
         yield from _by_coverage(result)
 
 
-def _by_coverage(result: "StudyResult") -> Iterator[str]:
+def _by_coverage(result: Outcome) -> Iterator[str]:
     """Without Stan a poor interval may be the prior's doing, so this is weaker advice."""
     rows = pick(result.summary, statistic="coverage")
     rows = rows[rows["parameter"].isin(heritability_names(result.study.model.design)) & (rows["value"] != 0)]
@@ -154,7 +152,7 @@ def _by_coverage(result: "StudyResult") -> Iterator[str]:
         yield "Use stan, or add it to the study: the Laplace intervals for h2 miss the truth too often on this design."
 
 
-def _validation(result: "StudyResult") -> Iterator[str]:
+def _validation(result: Outcome) -> Iterator[str]:
     options = result.study.options
     for engine in options.engines:
         for name in heritability_names(result.study.model.design):
@@ -169,7 +167,7 @@ def _validation(result: "StudyResult") -> Iterator[str]:
                 yield _recovered(result, name, options.name, engine, min(coverage, key=lambda row: row.estimate))
 
 
-def _calibration(result: "StudyResult") -> Iterator[str]:
+def _calibration(result: Outcome) -> Iterator[str]:
     outcomes = {"passed": "passes", "rejected": "fails", "inconclusive": "failed too many fits to pass"}
     for engine, verdict in result.verdicts.items():
         if tests := _rows(result, statistic="p_value", engine=engine):

@@ -16,9 +16,9 @@ from ..model.names import kind_of
 from ..model.posterior import MARGINAL_COLUMNS, Posterior
 from ..model.progress import listening
 from ..model.summary import is_constant, named_draws, summarise
+from ..model.template import Template
 from .parameters import Truth, draw_truth
 from .simulation import draw_response
-from .template import Template
 
 type Row = dict[str, Any]
 

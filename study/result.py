@@ -1,81 +1,45 @@
-"""A finished study: its tables, findings and files."""
+"""A finished study: printed, plotted and saved."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..compare.engines import ENGINES
 from ..compare.pages import write_page
-from ..compare.wording import duration
-from ..model.estimates import Block, Printable
-from ..model.output import Location, write_csv, write_json, writing
+from ..model.files import write_csv, write_json
+from ..model.output import Location, writing
+from ..model.printing import Block, Printable, duration
 from ..model.progress import announce
 from ..model.storage import FORMAT_VERSION, versions
+from . import TEMPLATES
 from .findings import difference_name, findings, with_error
-from .replicates import OK, Row
-from .summary import pick, summarise_study
-from .verdicts import judge_engines
+from .outcome import Outcome
+from .outline import Outline
+from .replicates import Row
+from .summary import pick
 
 if TYPE_CHECKING:
     from ..model.plotting import Chart
-    from .study import Study
 
-TEMPLATES = Path(__file__).parent / "templates"
 FIGURES = ("criterion", "estimates", "coverage", "paired", *(f"ranks_{engine}" for engine in ENGINES))
 FILES = ("replicates.csv", "summary.csv", "settings.csv", "study.json", "report.html", *(f"{x}.png" for x in FIGURES))
-FIRST_COLUMNS = ("setting", "replicate", "model", "engine", "status", "message", "seed")
 TEST_STATISTICS = ("difference", "power", "rule_rate", "chosen")
 ESTIMATE_STATISTICS = ("true", "bias", "width", "coverage", "shift", "distance", "sd_ratio", "p_value")
-MOST_CAUSES = 5
 
 
-class StudyResult(Printable):
-    """`replicates` has one row for each fit, and `summary` one for each statistic."""
+class StudyResult(Outcome, Printable):
+    """A study's tables, with the sentences, figures and files that say what they show."""
 
-    def __init__(self, study: "Study", rows: Sequence[Row], made: int, seconds: float) -> None:
-        self.study, self._made, self._seconds = study, made, seconds
-        table = pd.DataFrame(rows)
-        table = table.reindex(columns=list(dict.fromkeys([*FIRST_COLUMNS, *table.columns, "seconds"])))
-        self._seconds_per_fit = table.pop("seconds").groupby(table["engine"]).median().dropna().to_dict()
-        numbers = table.columns[len(FIRST_COLUMNS) :]
-        self.replicates = table.astype({"seed": "Int64"} | dict.fromkeys(numbers, float))
-        self.summary = summarise_study(study, self.replicates)
-        self.verdicts = judge_engines(study, self.summary)
-        """By engine, in a validation or a calibration study."""
+    def __init__(self, study: Outline, rows: Sequence[Row], made: int, seconds: float) -> None:
+        """`made` of the rows are from this run, which took `seconds`."""
+        super().__init__(study, rows)
+        self._made, self._seconds = made, seconds
 
     @cached_property
     def findings(self) -> list[str]:
         return findings(self)
-
-    @cached_property
-    def failed(self) -> pd.DataFrame:
-        """The fits that did not finish or failed their diagnostics. They count in no statistic but `failed`."""
-        return self.replicates.loc[self.replicates["status"] != OK, list(FIRST_COLUMNS)]
-
-    @cached_property
-    def failures(self) -> tuple[str, ...]:
-        """How many fits failed, and the commonest causes."""
-        if self.failed.empty:
-            return ()
-        # Messages that differ only in their numbers have one cause.
-        causes = self.failed.groupby(["engine", self.failed["message"].str.replace(r"[\d.,]+", "", regex=True)])
-        return (
-            f"{len(self.failed):,} of {len(self.replicates):,} fits failed, and are left out of the statistics.",
-            *(
-                f"{len(rows):,} with {engine}, such as: {rows['message'].iloc[0]}"
-                for (engine, _), rows in sorted(causes, key=lambda cause: -len(cause[1]))[:MOST_CAUSES]
-            ),
-        )
-
-    @cached_property
-    def settings(self) -> pd.DataFrame:
-        """The true parameters of each setting. Empty in a calibration study, where each replicate has its own."""
-        design, settings = self.study.model.design, self.study.settings
-        rows = {k: truth.named(design) for k, truth in zip(settings.numbers, settings.truths, strict=True) if truth}
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("setting")
 
     def figures(self) -> dict[str, "Chart"]:
         """The report's matplotlib figures, by name."""

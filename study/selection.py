@@ -12,17 +12,18 @@ from ..compare.fitting import check_request
 from ..compare.pages import write_page
 from ..model.display import showing_progress
 from ..model.errors import EngineError, InputError, choice
-from ..model.estimates import Block, Printable
 from ..model.families import FAMILIES
+from ..model.files import write_csv, write_json
 from ..model.formula import parse_formula
 from ..model.model import Model
-from ..model.output import Location, write_csv, write_json, writing
+from ..model.output import Location, writing
+from ..model.printing import Block, Printable
 from ..model.progress import announce
 from ..model.storage import FORMAT_VERSION
+from . import TEMPLATES
 from .checks import listed
 from .criteria import CRITERIA, loss
 from .marginality import removable_terms
-from .result import TEMPLATES
 
 FILES = ("selection.csv", "selection.json", "report.html")
 

@@ -17,15 +17,16 @@ from ..model.arrays import Floats
 from ..model.density import smooth_density
 from ..model.display import showing_progress
 from ..model.errors import InputError
-from ..model.estimates import Block, Printable, format_number
+from ..model.files import write_csv
 from ..model.fit import Fit
 from ..model.model import Model
 from ..model.names import kind_of, tight
-from ..model.output import Location, write_csv, writing
+from ..model.output import Location, writing
+from ..model.printing import Block, Printable, format_number
 from ..model.priors import sample_prior
 from ..model.summary import hyper_draws
+from . import TEMPLATES
 from .checks import listed, table
-from .result import TEMPLATES
 
 if TYPE_CHECKING:
     from ..model.plotting import Chart
@@ -79,7 +80,7 @@ class Sensitivity(Printable):
 
     def plot(self, parameters: Sequence[str] | None = None) -> "Chart":
         """Each posterior as a solid line, with its prior dashed on the same scale."""
-        from ..model.plotting import PALETTE, panels, shorten
+        from ..model.plotting import PALETTE, add_legend, panels, shorten
 
         known = self.table.index.unique("parameter").tolist()
         main = sorted((x for x in known if kind_of(x) != "beta"), key=lambda name: kind_of(name) != "h2") or known
@@ -96,7 +97,7 @@ class Sensitivity(Printable):
                         panel.plot(*self._prior_density(label, name, edges[::8]), "--", color=colour, linewidth=1)
                         top = max(top, density.max())
                 panel.set(title=shorten(name), ylim=(0, 1.05 * top), yticks=[])
-            figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+            add_legend(figure, columns=3)
         return figure
 
     def _prior_density(self, label: str, name: str, edges: Floats) -> tuple[Floats, Floats]:

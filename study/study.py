@@ -1,65 +1,39 @@
-"""`Study`: which data sets to simulate and how to fit them, checked before any work starts."""
+"""`Study`: making the fits of an outline, and resuming them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..compare.engines import DEFAULT_SEED
-from ..compare.fitting import check_request, fit
 from ..model.cores import available_cores
 from ..model.display import showing_progress
-from ..model.errors import InputError, choice
+from ..model.errors import InputError
 from ..model.fingerprint import digest
-from ..model.fit import Fit
-from ..model.model import Model
 from ..model.output import Location, check_output
 from ..model.progress import announce
-from .alternatives import read_alternatives
 from .checks import whole
 from .cluster import run_on_cluster
 from .journal import journal
 from .local import run_locally
-from .options import KEYS, Options, read_options
-from .parameters import fitted_parameters
-from .replicates import ERROR, Plan, Row, Task
+from .outline import Outline
+from .replicates import ERROR, Row, Task
 from .result import FILES, StudyResult
-from .settings import make_settings
 from .simulation import as_records
 from .study_file import read_study_file
-from .template import Template
 
 REPLICATES_IN_TURN = 10
 
 
-class Study:
+class Study(Outline):
     """A simulation study on a model's own pedigree and records, such as
     `Study(model, "power", without="maternal(dam)", values=[0, 0.1, 0.2]).run("out")`.
 
     The kinds are `critical_value`, `power`, `omission`, `bias`, `validation` and `calibration`.
     docs/studies.md describes them and their keys.
     """
-
-    def __init__(self, model: Model | Fit, kind: str, *, seed: int = DEFAULT_SEED, **keys: Any) -> None:
-        self.model = model.model if isinstance(model, Fit) else model
-        check_request(self.model, seed)
-        for key in keys:
-            choice("study key", key, (*KEYS, "seed"))
-        self.options: Options = read_options(self.model.design, kind, keys)
-        self.models = {self.options.name: self.model} | read_alternatives(self.model, self.options)
-        self.settings = make_settings(self.models, self.options, self._starting_values(model))
-        templates = {name: Template(one) for name, one in self.models.items()}
-        self.plan = Plan(templates, self.settings.truths, int(seed))
-        if kind == "calibration" and (templates[self.options.name].depends_on_response or not self._is_proper):
-            raise InputError(
-                "Calibration draws the truth from the priors, so they must be proper and, unlike the defaults, not "
-                'scaled to the data. Give priors such as beta = "normal(0, 1)" and sd = "half_normal(1.5)".'
-            )
-        if self.options.criterion == "log_evidence" and not self._is_proper:
-            raise InputError("There is no log evidence under a flat prior. Change the prior or the `criterion`.")
 
     @classmethod
     def from_file(cls, path: Location, **changes: Any) -> "Study":
@@ -100,18 +74,6 @@ class Study:
             if folder:
                 result.save(folder)
         return result
-
-    @property
-    def _is_proper(self) -> bool:
-        return all(model.design.fixed.is_proper for model in self.models.values())
-
-    def _starting_values(self, source: Model | Fit) -> Mapping[str, float]:
-        from_fit = self.options.from_fit
-        if from_fit is None:
-            from_fit = isinstance(source, Fit) or not (self.options.parameters or self.options.settings)
-        if not from_fit or self.options.kind == "calibration":
-            return {}
-        return fitted_parameters(source if isinstance(source, Fit) else fit(source))
 
     def _check_resources(self, workers: int | None, scheduler: Any) -> int:
         if workers is not None and scheduler is not None:

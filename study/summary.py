@@ -1,7 +1,7 @@
 """From a study's rows to its tidy summary: one statistic on each row, with its Monte Carlo error."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,10 @@ from ..model.arrays import Floats
 from . import statistics, uniformity
 from .criteria import loss
 from .options import Options
+from .outline import Outline
 from .replicates import OK
 from .settings import Settings
 from .statistics import Statistic
-
-if TYPE_CHECKING:
-    from .study import Study
 
 type Entry = tuple[int | None, str, str, str, str, Statistic]
 
@@ -40,7 +38,7 @@ class Fits:
         return loss(options.criterion, other - own).dropna().to_numpy()
 
 
-def summarise_study(study: "Study", replicates: pd.DataFrame) -> pd.DataFrame:
+def summarise_study(study: Outline, replicates: pd.DataFrame) -> pd.DataFrame:
     fits, options, settings = Fits(replicates), study.options, study.settings
     entries: list[Entry] = []
     for key, status in replicates.groupby(["setting", "model", "engine"], sort=False)["status"]:

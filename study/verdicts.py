@@ -1,22 +1,18 @@
 """What a validation or a calibration study says of each engine."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from ..compare.metrics import DEFAULT_TOLERANCE, overall
+from .outline import Outline
 from .paths import heritability_names
 from .summary import pick
 from .uniformity import LEVEL
-
-if TYPE_CHECKING:
-    from .study import Study
 
 MOST_FAILED = 0.05
 """An engine that fails more often is not cleared by the fits that it did finish."""
 
 
-def judge_engines(study: "Study", summary: pd.DataFrame) -> dict[str, str]:
+def judge_engines(study: Outline, summary: pd.DataFrame) -> dict[str, str]:
     """Calibration gives `passed` or `rejected`, and validation `agree` or `differ`; either may be `inconclusive`."""
     options, verdicts = study.options, {}
     for engine in options.engines:

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 from animalbayes.study.parameters import make_truth
 from animalbayes.study.simulation import draw_effects, draw_response
-from animalbayes.study.template import Template
 
 
 @pytest.mark.parametrize("animals", [ab.island_pedigree(), ab.island_pedigree(28), ab.livestock_pedigree(900, sires=9)])
@@ -123,7 +122,7 @@ def test_a_replicate_has_the_priors_that_a_new_model_would(make_model, formula, 
     model = make_model(formula, **keys)
     values = dict.fromkeys(model.design.hyper_names, 0.3) | dict.fromkeys(model.design.beta_names, 0.1)
     expected = model.replace(data=ab.simulate(model, values)).design
-    design = Template(model).with_response(expected.response)
+    design = model.template().with_response(expected.response)
     assert design.priors == expected.priors
     assert design.fixed.prior_root == pytest.approx(expected.fixed.prior_root, rel=1e-10)
     assert design.fixed.prior_mean == pytest.approx(expected.fixed.prior_mean, rel=1e-10)

@@ -3,7 +3,7 @@ import time
 import pandas as pd
 import pytest
 from animalbayes.model import display
-from animalbayes.model.estimates import format_table
+from animalbayes.model.printing import format_table
 from animalbayes.model.progress import announce
 
 

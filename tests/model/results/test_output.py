@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes import InputError
-from animalbayes.model.output import MANIFEST, check_output, recover, write_csv, write_json, writing
+from animalbayes.model.files import write_csv, write_json
+from animalbayes.model.output import MANIFEST, check_output, recover, writing
 
 FIRST = {"a.csv": "old a", "stale.png": "old picture", "stan/b.csv": "old b"}
 SECOND = {"a.csv": "new a", "laplace/b.csv": "new b"}

@@ -6,42 +6,42 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..model.breeding import direct_effects
-from ..model.estimates import format_table
+from ..model.printing import format_criteria, format_table
 from . import wording
+from .agreement import Agreement
 from .metrics import varying
 from .pages import TEMPLATES, write_page
 
 if TYPE_CHECKING:
     from ..model.plotting import Chart
-    from .comparison import Comparison
 
 
-def write_comparison_report(comparison: "Comparison", folder: Path) -> None:
+def write_comparison_report(comparison: Agreement, folder: Path) -> None:
     engines = comparison.table.index.unique("engine")
+    criteria = {name: format_criteria(fit.criteria) for name, fit in comparison.fits.items()}
     write_page(
         folder,
         TEMPLATES / "comparison.html",
         _figures(comparison),
         comparison=comparison,
+        recommendation=wording.recommendation(comparison),
         headline=wording.headline(comparison.best_fit),
         findings=[wording.finding(comparison, name) for name in comparison.verdicts],
         methods={fit.engine: wording.METHODS[fit.engine] for fit in comparison.fits.values()},
         notes=wording.notes(comparison),
         estimates=_estimates(comparison),
         accuracy={name: _accuracy(comparison.table.xs(name)) for name in engines},
-        criteria=pd.DataFrame({name: wording.criteria(fit) for name, fit in comparison.fits.items()}).rename_axis(
-            "criterion"
-        ),
+        criteria=pd.DataFrame(criteria).rename_axis("criterion"),
     )
 
 
-def _figures(comparison: "Comparison") -> dict[str, "Chart"]:
+def _figures(comparison: Agreement) -> dict[str, "Chart"]:
     from . import figures
 
     fits, reference = comparison.fits, comparison.reference
     if not varying(comparison.best_fit):
         return {}
-    charts = {"posteriors": comparison.plot()}
+    charts = {"posteriors": figures.posteriors(fits)}
     if len(comparison.table):
         charts["accuracy"] = figures.accuracy(comparison.table, fits, comparison.tolerance)
     if reference and len(comparison.breeding_values) and (direct := direct_effects(comparison.best_fit.design)):
@@ -50,7 +50,7 @@ def _figures(comparison: "Comparison") -> dict[str, "Chart"]:
     return charts | {f"traces_{name}": figures.traces(fit) for name, fit in fits.items() if fit.posterior.is_markov}
 
 
-def _estimates(comparison: "Comparison") -> pd.DataFrame:
+def _estimates(comparison: Agreement) -> pd.DataFrame:
     texts = {name: format_table(fit.summary()) for name, fit in comparison.fits.items()}
     return pd.DataFrame({name: x["mean"] + " (" + x["q2.5"] + ", " + x["q97.5"] + ")" for name, x in texts.items()})
 

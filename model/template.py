@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from ..model.arrays import Floats
-from ..model.design import Design, FixedEffects
-from ..model.fixed_effects import trait_effects
-from ..model.hyperpriors import Hyperpriors, Variance
-from ..model.model import Model
-from ..model.prior_settings import PriorSettings
-from ..model.priors import Partition, Prior
+from .arrays import Floats
+from .assembly import Assembly
+from .design import Design, FixedEffects
+from .fixed_effects import trait_effects
+from .hyperpriors import Hyperpriors
+from .prior_settings import PriorSettings
+from .priors import Prior
 
 
 class Template:
@@ -20,11 +20,11 @@ class Template:
     The terms and the fixed effects' matrix stay the same objects, so the engine analyses them only once.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.design = design = model.design
-        self._priors = PriorSettings(model.settings.get("priors", {}))
-        encoder = model._assembly.encoder
-        self._fixed = encoder.fixed
+    def __init__(self, assembly: Assembly) -> None:
+        self.design = design = assembly.design
+        encoder = assembly.encoder
+        self._priors = PriorSettings(encoder.reader.settings.priors)
+        self._fixed, self._variances = encoder.fixed, assembly.variances
         self._blocks = [
             coder.blocks(encoder.fitted.take(np.isin(np.arange(encoder.fitted.size), design.record[design.trait == k])))
             for k, coder in enumerate(encoder.coders)
@@ -45,20 +45,7 @@ class Template:
 
     def _hyperpriors(self, response: Floats) -> tuple[Prior, ...]:
         design, hyper = self.design, Hyperpriors(self._priors, self.design.family)
-        weights = {
-            position: weight
-            for prior in design.priors
-            if isinstance(prior, Partition)
-            for position, weight in zip(prior.positions, prior.weights, strict=True)
-        }
-        for trait, name in enumerate(design.traits):
-            suffix = f", {name}" if len(design.traits) > 1 else ""
-            variances = {
-                position: Variance(component, component.label.replace(suffix, "", 1), weights.get(position, 1.0))
-                for position, component in enumerate(design.components)
-                if component.trait == trait
-            }
-            hyper.add_variances(variances, response[design.trait == trait], name if suffix else None)
+        hyper.add_variances(self._variances, design.traits, response, design.trait)
         return (*hyper.priors, *design.priors[len(hyper.priors) :])
 
     def _fixed_effects(self, response: Floats) -> FixedEffects:
