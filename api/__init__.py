@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
-    "Model": "model.model",
-    "Fit": "model.fit",
+    "Model": "model.building.model",
+    "Fit": "model.results.fit",
     "fit": "compare.fitting",
     "load": "compare.fitting",
     "FitWarning": "compare.fitting",
@@ -17,7 +17,7 @@ _HOMES = {
     "compare_engines": "compare.running",
     "compare_fits": "compare.running",
     "stan_program": "compare.running",
-    "describe_pedigree": "model.pedigree_description",
+    "describe_pedigree": "model.inputs.pedigree_description",
     "island_pedigree": "study.populations",
     "livestock_pedigree": "study.populations",
     "StudyResult": "study.result",
@@ -41,11 +41,11 @@ if TYPE_CHECKING:
     from .compare.running import compare_engines as compare_engines
     from .compare.running import compare_fits as compare_fits
     from .compare.running import stan_program as stan_program
+    from .model.building.model import Model as Model
     from .model.errors import EngineError as EngineError
     from .model.errors import InputError as InputError
-    from .model.fit import Fit as Fit
-    from .model.model import Model as Model
-    from .model.pedigree_description import describe_pedigree as describe_pedigree
+    from .model.inputs.pedigree_description import describe_pedigree as describe_pedigree
+    from .model.results.fit import Fit as Fit
     from .study.populations import island_pedigree as island_pedigree
     from .study.populations import livestock_pedigree as livestock_pedigree
     from .study.result import StudyResult as StudyResult

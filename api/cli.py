@@ -1,4 +1,4 @@
-"""The command line's grammar and exit statuses. It imports nothing slow until a command runs.
+"""The command line's grammar. It imports nothing slow until a command runs.
 
 To add a command, declare it in `build_parser` and write `run_NAME(arguments) -> exit status` in `commands.py`.
 """
@@ -12,8 +12,8 @@ import warnings
 from pathlib import Path
 
 from .model.errors import EngineError, InputError
+from .statuses import BAD_INPUT, FAILED, INTERRUPTED
 
-DONE, BAD_INPUT, FAILED, INTERRUPTED = 0, 2, 3, 130
 ENGINE_HELP = "laplace (the default), laplace-classic, stan or stan-marginal"
 
 

@@ -4,18 +4,18 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from .cli import BAD_INPUT, DONE, FAILED
 from .compare import fit_report
 from .compare.comparison import files_of
 from .compare.fitting import fit
 from .compare.running import compare_engines, stan_program
-from .model.display import showing_progress
+from .model.building.model import Model
 from .model.errors import InputError
-from .model.files import write_csv
-from .model.model import Model
-from .model.output import check_output, writing
-from .model.pedigree_description import describe_pedigree
-from .model.progress import announce
+from .model.inputs.pedigree_description import describe_pedigree
+from .model.runtime.display import showing_progress
+from .model.runtime.files import write_csv
+from .model.runtime.output import check_output, writing
+from .model.runtime.progress import announce
+from .statuses import BAD_INPUT, DONE, FAILED
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:

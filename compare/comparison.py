@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..model.display import showing_progress
-from ..model.files import read_json, write_csv, write_json
-from ..model.output import INCOMPLETE, RESULT, Location, our_files, writing
-from ..model.printing import Block, Printable
-from ..model.progress import announce
-from ..model.storage import FORMAT_VERSION
+from ..model.presentation.printing import Block, Printable
+from ..model.results.storage import FORMAT_VERSION
+from ..model.runtime.display import showing_progress
+from ..model.runtime.files import read_json, write_csv, write_json
+from ..model.runtime.output import INCOMPLETE, RESULT, Location, our_files, writing
+from ..model.runtime.progress import announce
 from . import fit_report, wording
 from .agreement import Agreement
 from .comparison_report import write_comparison_report
@@ -19,7 +19,7 @@ from .engines import ENGINES
 if TYPE_CHECKING:
     from xarray import DataTree
 
-    from ..model.plotting import Chart
+    from ..model.presentation.plotting import Chart
 
 PRINTED = ["mean", "reference_mean", "difference", "difference_mcse", "sd_ratio", "overlap", "verdict"]
 FILES = ("comparison.csv", "comparison.json", "report.html", "posteriors.png", "accuracy.png", "breeding_values.png")

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..model.breeding import direct_effects
-from ..model.printing import format_criteria, format_table
+from ..model.presentation.printing import format_criteria, format_table
+from ..model.results.breeding import direct_effects
 from . import wording
 from .agreement import Agreement
 from .metrics import varying
 from .pages import TEMPLATES, write_page
 
 if TYPE_CHECKING:
-    from ..model.plotting import Chart
+    from ..model.presentation.plotting import Chart
 
 
 def write_comparison_report(comparison: Agreement, folder: Path) -> None:

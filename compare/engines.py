@@ -1,9 +1,9 @@
 """The engines by name. Each is imported only when it is used."""
 
 from ..model.arrays import Floats
-from ..model.design import Design
 from ..model.errors import InputError, suggest
-from ..model.posterior import Effects, Posterior
+from ..model.numeric.design import Design
+from ..model.numeric.posterior import Effects, Posterior
 
 LAPLACE_ENGINES = ("laplace", "laplace-classic")
 STAN_ENGINES = ("stan", "stan-marginal")

@@ -7,8 +7,17 @@ import numpy as np
 import pandas as pd
 
 from ..model.errors import InputError, suggest
-from ..model.fit import Fit
-from ..model.plotting import ENGINE_COLOURS, GREY, PALETTE, Chart, add_legend, draw_density, panels, shorten
+from ..model.presentation.plotting import (
+    ENGINE_COLOURS,
+    GREY,
+    PALETTE,
+    Chart,
+    add_legend,
+    draw_density,
+    panels,
+    shorten,
+)
+from ..model.results.fit import Fit
 from .metrics import DEFAULT_TOLERANCE, Tolerance, varying
 
 MOST_PANELS = 12

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..model.breeding import direct_effects
-from ..model.fit import Fit
-from ..model.printing import format_criteria
-from ..model.progress import announce
+from ..model.presentation.printing import format_criteria
+from ..model.results.breeding import direct_effects
+from ..model.results.fit import Fit
+from ..model.runtime.progress import announce
 from .metrics import varying
 from .pages import TEMPLATES, write_page
 from .wording import headline
 
 if TYPE_CHECKING:
-    from ..model.plotting import Chart
+    from ..model.presentation.plotting import Chart
 
 BEST_SHOWN = 10
 FILES = (

@@ -5,12 +5,12 @@ from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
-from ..model.display import showing_progress
+from ..model.building.model import Model
 from ..model.errors import InputError
-from ..model.model import Model
-from ..model.output import Location
-from ..model.progress import announce
-from ..model.storage import read_store
+from ..model.results.storage import read_store
+from ..model.runtime.display import showing_progress
+from ..model.runtime.output import Location
+from ..model.runtime.progress import announce
 from .engines import DEFAULT_SEED, restore_effects, run_engine
 from .fit_report import ReportedFit
 

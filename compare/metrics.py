@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..model.arrays import Floats
-from ..model.density import smooth_density
 from ..model.errors import InputError
-from ..model.fit import Fit
-from ..model.inference_data import monte_carlo_error
 from ..model.names import kind_of
-from ..model.summary import is_constant
+from ..model.numeric.summary import is_constant
+from ..model.presentation.density import smooth_density
+from ..model.results.fit import Fit
+from ..model.results.inference_data import monte_carlo_error
 
 type Verdict = Literal["agree", "differ", "inconclusive"]
 

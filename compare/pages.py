@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from ..model.printing import format_number, format_table
+from ..model.presentation.printing import format_number, format_table
 
 if TYPE_CHECKING:
-    from ..model.plotting import Chart
+    from ..model.presentation.plotting import Chart
 
 TEMPLATES = Path(__file__).parent / "templates"
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
-from ..model.display import showing_progress
+from ..model.building.model import Model
 from ..model.errors import InputError
-from ..model.fit import Fit
-from ..model.model import Model
-from ..model.output import Location
+from ..model.results.fit import Fit
+from ..model.runtime.display import showing_progress
+from ..model.runtime.output import Location
 from .comparison import Comparison
 from .engines import DEFAULT_SEED, ENGINES, LAPLACE_ENGINES, STAN_ENGINES, check_engine, compared_by_default
 from .fitting import FitWarning, check_request, fit, load

@@ -1,9 +1,9 @@
 """The sentences with which the reports open."""
 
 from ..model.errors import first_few
-from ..model.fit import Fit
-from ..model.heritability import trait_name
-from ..model.printing import duration, format_number
+from ..model.numeric.heritability import trait_name
+from ..model.presentation.printing import duration, format_number
+from ..model.results.fit import Fit
 from .agreement import Agreement, running_time
 
 METHODS = {

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..model.arrays import Floats, upper_triangle
-from ..model.design import Covariance, Design
+from ..model.numeric.design import Covariance, Design
 from .system import System
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from ..model.arrays import Floats, upper_triangle
-from ..model.design import Design
-from ..model.priors import Lkj, Partition, Prior, Single, log_prior
+from ..model.numeric.design import Design
+from ..model.numeric.priors import Lkj, Partition, Prior, Single, log_prior
 
 
 class Coordinates:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from ..model.arrays import Floats, Integers
-from ..model.design import Design
-from ..model.posterior import Posterior
+from ..model.numeric.design import Design
+from ..model.numeric.posterior import Posterior
 from .conditional import Conditional, LatentModel
 from .integrators import choose_integrator
 from .system import system_for

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..model.design import Design
-from ..model.posterior import Posterior, WeightedSample
-from ..model.progress import announce
+from ..model.numeric.design import Design
+from ..model.numeric.posterior import Posterior, WeightedSample
+from ..model.runtime.progress import announce
 from .clock import phases
 from .conditional import LatentModel
 from .coordinates import Coordinates

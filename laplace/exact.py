@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from ..model.arrays import Floats, Integers
-from ..model.design import Covariance
-from ..model.likelihood import Residuals
+from ..model.numeric.design import Covariance
+from ..model.numeric.likelihood import Residuals
 from .conditional import Conditional, LatentModel, LatentPrior, add_matrix_gradient, matrix_directions
 from .evidence import Evidence, Integrator, RecordMoments
 

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..model.arrays import Floats
-from ..model.progress import announce
+from ..model.runtime.progress import announce
 from .coordinates import Coordinates
 from .evidence import Integrator
 from .importance import Proposal, Sample, adapt, resample

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from ..model.arrays import Floats, Integers
-from ..model.design import Design
-from ..model.likelihood import deviance_criteria
-from ..model.progress import announce
+from ..model.numeric.design import Design
+from ..model.numeric.likelihood import deviance_criteria
+from ..model.runtime.progress import announce
 from .conditional import Conditional, LatentModel
 from .evidence import Integrator, RecordMoments
 from .importance import evenly_spread

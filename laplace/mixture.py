@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from ..model.arrays import Floats
-from ..model.posterior import PROBABILITIES
+from ..model.numeric.posterior import PROBABILITIES
 
 NORMAL_QUANTILES = (-1.959963984540054, 0.0, 1.959963984540054)
 

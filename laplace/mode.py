@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..model.algebra.cholesky import NotPositiveDefinite
 from ..model.arrays import Floats
-from ..model.cholesky import NotPositiveDefinite
 from ..model.errors import EngineError
-from ..model.progress import announce
+from ..model.runtime.progress import announce
 from .coordinates import Coordinates
 from .evidence import Evidence, Integrator
 

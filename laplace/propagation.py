@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..model.algebra.cholesky import NotPositiveDefinite
 from ..model.arrays import Floats
-from ..model.cholesky import NotPositiveDefinite
 from .conditional import Conditional, LatentPrior
 from .evidence import Evidence
 from .sites import SiteApproximation, marginal_and_cavity

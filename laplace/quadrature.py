@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from ..model.arrays import Floats
-from ..model.families import Kernel
+from ..model.numeric.families import Kernel
 
 MOST_STEPS = 600
 LONGEST_STEP = 0.65

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from ..model.algebra.cholesky import NotPositiveDefinite
 from ..model.arrays import Floats
-from ..model.cholesky import NotPositiveDefinite
 from ..model.errors import EngineError
 from .conditional import Conditional, LatentModel, LatentPrior
 from .evidence import Evidence, Integrator, RecordMoments

@@ -13,12 +13,12 @@ import numba
 import numpy as np
 from scipy import sparse
 
+from ..model.algebra.cholesky import Analysis
+from ..model.algebra.elimination import locate
 from ..model.arrays import Floats, Integers
-from ..model.cholesky import Analysis
-from ..model.design import Design, ZeroSum
-from ..model.elimination import locate
 from ..model.errors import InputError
-from ..model.likelihood import Residuals
+from ..model.numeric.design import Design, ZeroSum
+from ..model.numeric.likelihood import Residuals
 
 MOST_PRODUCTS = 500_000_000
 MOST_REMEMBERED_ENTRIES = 400_000

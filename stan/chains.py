@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..model.arrays import Floats
-from ..model.progress import announce
+from ..model.runtime.progress import announce
 from .processes import run_all
 from .toolchain import write_json
 

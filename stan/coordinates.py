@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..model.arrays import Floats
-from ..model.pedigree import UNKNOWN
+from ..model.numeric.pedigree import UNKNOWN
 from .levels import Levels, matrix_data
 from .reduction import Reduction
 from .trend import Trend

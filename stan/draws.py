@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model.arrays import Floats
-from ..model.design import Design
-from ..model.inference_data import chain_diagnostics
-from ..model.summary import hyper_draws
+from ..model.numeric.design import Design
+from ..model.numeric.summary import hyper_draws
+from ..model.results.inference_data import chain_diagnostics
 from .chains import Values
 from .program import StanProgram
 from .reduction import Reduction

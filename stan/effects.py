@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse, special
 
 from ..model.arrays import Floats, Integers
-from ..model.design import Covariance, Design
-from ..model.posterior import Posterior, flat
+from ..model.numeric.design import Covariance, Design
+from ..model.numeric.posterior import Posterior, flat
 from .program import reduce
 from .reduction import Reduction
 

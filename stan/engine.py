@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..model.cores import thread_pools
-from ..model.design import Design
-from ..model.posterior import Posterior, flat
+from ..model.numeric.design import Design
+from ..model.numeric.posterior import Posterior, flat
+from ..model.runtime.cores import thread_pools
 from .chains import Chains
 from .diagnostics import describe_run, failures_of
 from .draws import Draws

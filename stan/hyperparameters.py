@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse.linalg import lsqr
 
 from ..model.arrays import Floats
-from ..model.design import Design
-from ..model.distributions import Distribution
-from ..model.priors import Lkj, Partition, Single
+from ..model.numeric.design import Design
+from ..model.numeric.distributions import Distribution
+from ..model.numeric.priors import Lkj, Partition, Single
 from .source import FORMS
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..model.arrays import Floats, Integers
-from ..model.pedigree import UNKNOWN
+from ..model.numeric.pedigree import UNKNOWN
 from .reduction import Reduction
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..model.arrays import Floats
-from ..model.design import Design, Term
 from ..model.errors import InputError
-from ..model.progress import announce
-from ..model.structures import Independent
+from ..model.numeric.design import Design, Term
+from ..model.numeric.structures import Independent
+from ..model.runtime.progress import announce
 from .reduction import Reduction, moment_position, reduce_design, residual_load
 from .rotations import Rotation
 from .splits import Split, integrate_all, needed_and_childless, split_levels

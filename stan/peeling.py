@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..model.arrays import Flags, Floats, Integers
-from ..model.pedigree import UNKNOWN
+from ..model.numeric.pedigree import UNKNOWN
 
 TOLERANCE = 0.05
 MOST_ROUNDS = 200

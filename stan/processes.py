@@ -9,8 +9,8 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..model.cores import available_cores
 from ..model.errors import EngineError
+from ..model.runtime.cores import available_cores
 
 type Command = Sequence[str]
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from ..model.arrays import Floats
-from ..model.design import Design
 from ..model.errors import InputError
 from ..model.limits import check_limit
+from ..model.numeric.design import Design
 from .coordinates import coordinate_data
 from .hyperparameters import Hyperparameters
 from .levels import Levels, matrix_data

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from ..model.arrays import Flags, Floats, Integers
-from ..model.design import Covariance, Design, Term
-from ..model.families import BinomialProbit
+from ..model.numeric.design import Covariance, Design, Term
+from ..model.numeric.families import BinomialProbit
 from .rotations import Rotation, candidate_rotations
 from .splits import Remainder, Split, needed_and_childless, split_levels
 

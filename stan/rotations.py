@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..model.arrays import Floats, Integers
-from ..model.design import Design
+from ..model.numeric.design import Design
 
 LARGEST_GROUP = 30
 """A group's rotation has entries for half its pairs of records, so beyond this it costs more than it saves."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..model.families import Family
+from ..model.numeric.families import Family
 
 FORMS = {
     "normal": "-0.5 * square((x - a) / b)",

@@ -9,9 +9,9 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator
 
 from ..model.arrays import Flags, Floats, Integers
-from ..model.design import Term, ZeroSum
-from ..model.pedigree import UNKNOWN, Pedigree
-from ..model.structures import DenseMatrix, SparseInverse, Structure
+from ..model.numeric.design import Term, ZeroSum
+from ..model.numeric.pedigree import UNKNOWN, Pedigree
+from ..model.numeric.structures import DenseMatrix, SparseInverse, Structure
 from . import peeling
 
 

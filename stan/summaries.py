@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 
 from ..model.arrays import Floats, Integers
-from ..model.design import Design
-from ..model.inference_data import pareto_smooth
-from ..model.likelihood import deviance_criteria, log_likelihood
-from ..model.posterior import PROBABILITIES
-from ..model.progress import announce
+from ..model.numeric.design import Design
+from ..model.numeric.likelihood import deviance_criteria, log_likelihood
+from ..model.numeric.posterior import PROBABILITIES
+from ..model.results.inference_data import pareto_smooth
+from ..model.runtime.progress import announce
 from .effects import StanEffects
 
 PASS_VALUES = 150_000_000

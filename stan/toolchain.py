@@ -14,7 +14,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from ..model.errors import EngineError, InputError
-from ..model.progress import announce
+from ..model.runtime.progress import announce
 from .processes import run_all
 
 INSTALL = (

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..model.building.model import Model
 from ..model.errors import InputError
-from ..model.model import Model
-from ..model.settings import KEYS, TABLE_KEYS
+from ..model.inputs.settings import KEYS, TABLE_KEYS
 from .checks import listed, table
 from .options import Options
 

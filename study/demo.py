@@ -5,11 +5,11 @@ from pathlib import Path
 from ..compare.comparison import Comparison
 from ..compare.fitting import fit
 from ..compare.running import compare_engines
+from ..model.building.model import Model
 from ..model.errors import InputError
-from ..model.files import write_csv
-from ..model.fit import Fit
-from ..model.model import Model
-from ..model.output import writing
+from ..model.results.fit import Fit
+from ..model.runtime.files import write_csv
+from ..model.runtime.output import writing
 from ..stan.toolchain import require_cmdstan
 from . import TEMPLATES
 from .populations import island_pedigree

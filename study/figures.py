@@ -9,7 +9,18 @@ from matplotlib.axes import Axes
 
 from ..model.arrays import Floats
 from ..model.names import kind_of
-from ..model.plotting import BLUE, ENGINE_COLOURS, GREY, INK, ORANGE, PALETTE, Chart, add_legend, panels, shorten
+from ..model.presentation.plotting import (
+    BLUE,
+    ENGINE_COLOURS,
+    GREY,
+    INK,
+    ORANGE,
+    PALETTE,
+    Chart,
+    add_legend,
+    panels,
+    shorten,
+)
 from . import uniformity
 from .findings import difference_name
 from .outcome import Outcome

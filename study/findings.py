@@ -7,7 +7,7 @@ import numpy as np
 
 from ..compare.engines import LAPLACE_ENGINES
 from ..model.names import kind_of
-from ..model.printing import format_number
+from ..model.presentation.printing import format_number
 from .criteria import CRITERIA
 from .options import Options
 from .outcome import Outcome

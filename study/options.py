@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..compare.engines import STAN_ENGINES, check_engine, compared_by_default
-from ..model.design import Design
 from ..model.errors import InputError, choice
+from ..model.numeric.design import Design
 from .checks import listed, number, table, whole
 from .criteria import CRITERIA
 from .parameters import find_parameter, parameter_names, read_parameters

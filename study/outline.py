@@ -5,9 +5,9 @@ from typing import Any
 
 from ..compare.engines import DEFAULT_SEED
 from ..compare.fitting import check_request, fit
+from ..model.building.model import Model
 from ..model.errors import InputError, choice
-from ..model.fit import Fit
-from ..model.model import Model
+from ..model.results.fit import Fit
 from .alternatives import read_alternatives
 from .options import KEYS, Options, read_options
 from .parameters import fitted_parameters

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..model.arrays import Floats
-from ..model.design import Design
 from ..model.errors import InputError, first_few, suggest
-from ..model.fit import Fit
 from ..model.names import kind_of, tight
-from ..model.priors import Single, correlation_matrix, sample_prior
+from ..model.numeric.design import Design
+from ..model.numeric.priors import Single, correlation_matrix, sample_prior
+from ..model.results.fit import Fit
 from .checks import number, table
 
 BOUNDS = {"variance": (0, np.inf), "correlation": (-1, 1), "zero_probability": (0, 1), "shape": (1e-6, np.inf)}

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..model.design import Design
 from ..model.errors import InputError
-from ..model.heritability import positions, random_variance, trait_name, variance_ratios
 from ..model.names import kind_of
+from ..model.numeric.design import Design
+from ..model.numeric.heritability import positions, random_variance, trait_name, variance_ratios
 from .parameters import make_truth, read_parameters
 
 LARGEST_LATENT_VARIANCE = 1e4

@@ -5,7 +5,7 @@ import pandas as pd
 
 from ..model.arrays import Flags, Integers
 from ..model.errors import InputError
-from ..model.pedigree import UNKNOWN
+from ..model.numeric.pedigree import UNKNOWN
 from .checks import number, whole
 
 FIRST_YEAR_SURVIVAL, ADULT_SURVIVAL, EXTRA_PAIR = 0.35, 0.55, 0.1

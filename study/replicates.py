@@ -8,15 +8,15 @@ import numpy as np
 
 from ..compare.engines import run_engine
 from ..model.arrays import Floats
-from ..model.cores import thread_pools
-from ..model.design import Design
+from ..model.building.template import Template
 from ..model.errors import InputError
-from ..model.heritability import variance_ratios
 from ..model.names import kind_of
-from ..model.posterior import MARGINAL_COLUMNS, Posterior
-from ..model.progress import listening
-from ..model.summary import is_constant, named_draws, summarise
-from ..model.template import Template
+from ..model.numeric.design import Design
+from ..model.numeric.heritability import variance_ratios
+from ..model.numeric.posterior import MARGINAL_COLUMNS, Posterior
+from ..model.numeric.summary import is_constant, named_draws, summarise
+from ..model.runtime.cores import thread_pools
+from ..model.runtime.progress import listening
 from .parameters import Truth, draw_truth
 from .simulation import draw_response
 

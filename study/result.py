@@ -8,11 +8,11 @@ import pandas as pd
 
 from ..compare.engines import ENGINES
 from ..compare.pages import write_page
-from ..model.files import write_csv, write_json
-from ..model.output import Location, writing
-from ..model.printing import Block, Printable, duration
-from ..model.progress import announce
-from ..model.storage import FORMAT_VERSION, versions
+from ..model.presentation.printing import Block, Printable, duration
+from ..model.results.storage import FORMAT_VERSION, versions
+from ..model.runtime.files import write_csv, write_json
+from ..model.runtime.output import Location, writing
+from ..model.runtime.progress import announce
 from . import TEMPLATES
 from .findings import difference_name, findings, with_error
 from .outcome import Outcome
@@ -21,7 +21,7 @@ from .replicates import Row
 from .summary import pick
 
 if TYPE_CHECKING:
-    from ..model.plotting import Chart
+    from ..model.presentation.plotting import Chart
 
 FIGURES = ("criterion", "estimates", "coverage", "paired", *(f"ranks_{engine}" for engine in ENGINES))
 FILES = ("replicates.csv", "summary.csv", "settings.csv", "study.json", "report.html", *(f"{x}.png" for x in FIGURES))

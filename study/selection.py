@@ -10,16 +10,16 @@ import pandas as pd
 from ..compare.engines import DEFAULT_SEED, check_engine, run_engine
 from ..compare.fitting import check_request
 from ..compare.pages import write_page
-from ..model.display import showing_progress
+from ..model.building.model import Model
 from ..model.errors import EngineError, InputError, choice
-from ..model.families import FAMILIES
-from ..model.files import write_csv, write_json
-from ..model.formula import parse_formula
-from ..model.model import Model
-from ..model.output import Location, writing
-from ..model.printing import Block, Printable
-from ..model.progress import announce
-from ..model.storage import FORMAT_VERSION
+from ..model.formula.grammar import parse_formula
+from ..model.numeric.families import FAMILIES
+from ..model.presentation.printing import Block, Printable
+from ..model.results.storage import FORMAT_VERSION
+from ..model.runtime.display import showing_progress
+from ..model.runtime.files import write_csv, write_json
+from ..model.runtime.output import Location, writing
+from ..model.runtime.progress import announce
 from . import TEMPLATES
 from .checks import listed
 from .criteria import CRITERIA, loss

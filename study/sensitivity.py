@@ -14,22 +14,22 @@ from ..compare.fitting import check_request, fit
 from ..compare.metrics import varying
 from ..compare.pages import write_page
 from ..model.arrays import Floats
-from ..model.density import smooth_density
-from ..model.display import showing_progress
+from ..model.building.model import Model
 from ..model.errors import InputError
-from ..model.files import write_csv
-from ..model.fit import Fit
-from ..model.model import Model
 from ..model.names import kind_of, tight
-from ..model.output import Location, writing
-from ..model.printing import Block, Printable, format_number
-from ..model.priors import sample_prior
-from ..model.summary import hyper_draws
+from ..model.numeric.priors import sample_prior
+from ..model.numeric.summary import hyper_draws
+from ..model.presentation.density import smooth_density
+from ..model.presentation.printing import Block, Printable, format_number
+from ..model.results.fit import Fit
+from ..model.runtime.display import showing_progress
+from ..model.runtime.files import write_csv
+from ..model.runtime.output import Location, writing
 from . import TEMPLATES
 from .checks import listed, table
 
 if TYPE_CHECKING:
-    from ..model.plotting import Chart
+    from ..model.presentation.plotting import Chart
 
 PRIOR_DRAWS = 50_000
 VARIANCE_KEYS = ("variance", "sd", "shares", "total")
@@ -80,7 +80,7 @@ class Sensitivity(Printable):
 
     def plot(self, parameters: Sequence[str] | None = None) -> "Chart":
         """Each posterior as a solid line, with its prior dashed on the same scale."""
-        from ..model.plotting import PALETTE, add_legend, panels, shorten
+        from ..model.presentation.plotting import PALETTE, add_legend, panels, shorten
 
         known = self.table.index.unique("parameter").tolist()
         main = sorted((x for x in known if kind_of(x) != "beta"), key=lambda name: kind_of(name) != "h2") or known

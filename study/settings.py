@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..model.design import Design
+from ..model.building.model import Model
 from ..model.errors import InputError
-from ..model.model import Model
 from ..model.names import kind_of
+from ..model.numeric.design import Design
 from .options import Options
 from .parameters import Truth, make_truth, parameter_names
 from .paths import move

@@ -8,11 +8,11 @@ import pandas as pd
 from ..compare.engines import DEFAULT_SEED
 from ..compare.fitting import check_request
 from ..model.arrays import Floats
-from ..model.design import Design, Term
-from ..model.fit import Fit
-from ..model.formula import parse_formula
-from ..model.model import Model
-from ..model.tables import Table
+from ..model.building.model import Model
+from ..model.formula.grammar import parse_formula
+from ..model.inputs.tables import Table
+from ..model.numeric.design import Design, Term
+from ..model.results.fit import Fit
 from .parameters import Truth, fitted_parameters, make_truth, read_parameters
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..model.cores import available_cores
-from ..model.display import showing_progress
 from ..model.errors import InputError
-from ..model.fingerprint import digest
-from ..model.output import Location, check_output
-from ..model.progress import announce
+from ..model.runtime.cores import available_cores
+from ..model.runtime.display import showing_progress
+from ..model.runtime.fingerprint import digest
+from ..model.runtime.output import Location, check_output
+from ..model.runtime.progress import announce
 from .checks import whole
 from .cluster import run_on_cluster
 from .journal import journal

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..model.building.model import Model
 from ..model.errors import InputError, choice
-from ..model.formula import parse_formula
-from ..model.model import Model
-from ..model.model_file import locate_tables, read_toml
-from ..model.settings import KEYS as MODEL_KEYS
-from ..model.settings import TABLE_KEYS
+from ..model.formula.grammar import parse_formula
+from ..model.inputs.model_file import locate_tables, read_toml
+from ..model.inputs.settings import KEYS as MODEL_KEYS
+from ..model.inputs.settings import TABLE_KEYS
 from .checks import table, whole
 from .options import KEYS
 from .populations import island_pedigree, livestock_pedigree

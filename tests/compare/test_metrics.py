@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes.compare.metrics import Marginal, Tolerance, distances, effect_agreement, overall, overlap
-from animalbayes.model.posterior import MARGINAL_COLUMNS
-from animalbayes.model.summary import describe
+from animalbayes.model.numeric.posterior import MARGINAL_COLUMNS
+from animalbayes.model.numeric.summary import describe
 from scipy import stats
 
 

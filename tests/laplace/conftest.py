@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from animalbayes.model.model import Model
-from animalbayes.model.pedigree import Pedigree
+from animalbayes.model.building.model import Model
+from animalbayes.model.numeric.pedigree import Pedigree
 from scipy import linalg, stats
 
 

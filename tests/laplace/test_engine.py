@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes.laplace.engine import approximate
-from animalbayes.model.model import Model
-from animalbayes.model.priors import log_prior, sample_prior
-from animalbayes.model.summary import describe, summarise
+from animalbayes.model.building.model import Model
+from animalbayes.model.numeric.priors import log_prior, sample_prior
+from animalbayes.model.numeric.summary import describe, summarise
 from scipy import special, stats
 from threadpoolctl import threadpool_limits
 

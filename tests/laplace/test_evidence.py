@@ -8,7 +8,7 @@ from animalbayes.laplace.coordinates import Coordinates
 from animalbayes.laplace.integrators import choose_integrator
 from animalbayes.laplace.mode import jacobian
 from animalbayes.laplace.system import System
-from animalbayes.model.model import Model
+from animalbayes.model.building.model import Model
 from scipy import optimize, special, stats
 
 GAUSSIAN = [

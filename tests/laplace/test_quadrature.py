@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from animalbayes.laplace.mixture import mixture_marginals
 from animalbayes.laplace.quadrature import kernel_moments, tilted_moments
-from animalbayes.model import families
+from animalbayes.model.numeric import families
 from scipy import special, stats
 
 SITES = [

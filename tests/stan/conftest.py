@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from animalbayes.model.model import Model
+from animalbayes.model.building.model import Model
 from scipy import linalg
 
 

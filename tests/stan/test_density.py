@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from animalbayes.model.families import BinomialProbit
-from animalbayes.model.priors import Partition, Single, log_prior
+from animalbayes.model.numeric.families import BinomialProbit
+from animalbayes.model.numeric.priors import Partition, Single, log_prior
 from animalbayes.stan import program as programs
 from animalbayes.stan.chains import read_output
 from animalbayes.stan.hyperparameters import Hyperparameters

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from animalbayes.model.likelihood import log_likelihood
-from animalbayes.model.priors import sample_prior
+from animalbayes.model.numeric.likelihood import log_likelihood
+from animalbayes.model.numeric.priors import sample_prior
 from animalbayes.stan import summaries
 from animalbayes.stan.effects import StanEffects
 from animalbayes.stan.hyperparameters import Hyperparameters

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from animalbayes.model.building.model import Model
 from animalbayes.model.errors import InputError
 from animalbayes.model.limits import LIMITS
-from animalbayes.model.model import Model
-from animalbayes.model.progress import listening
+from animalbayes.model.runtime.progress import listening
 from animalbayes.stan import marginal, processes, sampler
 from animalbayes.stan import program as programs
 from animalbayes.stan.chains import read_output

@@ -1,7 +1,7 @@
 import animalbayes as ab
 import numpy as np
 import pytest
-from animalbayes.model.formula import parse_formula
+from animalbayes.model.formula.grammar import parse_formula
 from animalbayes.study.marginality import removable_terms
 
 

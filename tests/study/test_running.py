@@ -8,7 +8,7 @@ import animalbayes as ab
 import pandas as pd
 import pytest
 from animalbayes.cli import main
-from animalbayes.model.progress import listening
+from animalbayes.model.runtime.progress import listening
 from animalbayes.study import local
 
 STUDY = """

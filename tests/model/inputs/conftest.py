@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes.compare.engines import run_engine
-from animalbayes.model.summary import summarise
+from animalbayes.model.numeric.summary import summarise
 
 
 def _tabular(rows):

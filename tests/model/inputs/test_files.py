@@ -2,8 +2,8 @@ import csv
 
 import pandas as pd
 import pytest
+from animalbayes.model.building.model import Model
 from animalbayes.model.errors import InputError
-from animalbayes.model.model import Model
 
 FORMULA = "mass ~ sex + age + animal(id) + (1|nest)"
 FORMS = {

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from animalbayes.model.algebra.gram import independent_columns
+from animalbayes.model.building.model import Model
 from animalbayes.model.errors import InputError
-from animalbayes.model.gram import independent_columns
-from animalbayes.model.model import Model
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from animalbayes.model.model import Model
-from animalbayes.model.pedigree_description import describe_pedigree
+from animalbayes.model.building.model import Model
+from animalbayes.model.inputs.pedigree_description import describe_pedigree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose

@@ -3,10 +3,10 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+from animalbayes.model.building.model import Model
 from animalbayes.model.errors import InputError
-from animalbayes.model.fingerprint import digest
-from animalbayes.model.model import Model
-from animalbayes.model.pedigree_description import describe_pedigree
+from animalbayes.model.inputs.pedigree_description import describe_pedigree
+from animalbayes.model.runtime.fingerprint import digest
 from numpy.testing import assert_allclose
 
 FORMULA = "mass ~ sex + scale(age) + animal(id) + maternal(dam) + (1|nest)"

@@ -3,9 +3,9 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from animalbayes.model.building.model import Model
 from animalbayes.model.errors import InputError
-from animalbayes.model.model import Model
-from animalbayes.model.pedigree_description import describe_pedigree
+from animalbayes.model.inputs.pedigree_description import describe_pedigree
 from numpy.testing import assert_allclose
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from animalbayes.model.distributions import Distribution
+from animalbayes.model.building.model import Model
 from animalbayes.model.errors import InputError
-from animalbayes.model.model import Model
-from animalbayes.model.priors import Lkj, Partition, Single
+from animalbayes.model.numeric.distributions import Distribution
+from animalbayes.model.numeric.priors import Lkj, Partition, Single
 from numpy.testing import assert_allclose
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from animalbayes.model.building.model import Model
 from animalbayes.model.errors import InputError
-from animalbayes.model.model import Model
 from numpy.testing import assert_allclose
 
 

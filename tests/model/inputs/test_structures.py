@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from animalbayes.model.pedigree_description import describe_pedigree
-from animalbayes.model.structures import DenseMatrix, Independent, SparseInverse
+from animalbayes.model.inputs.pedigree_description import describe_pedigree
+from animalbayes.model.numeric.structures import DenseMatrix, Independent, SparseInverse
 from numpy.testing import assert_allclose
 from scipy import sparse
 

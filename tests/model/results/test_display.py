@@ -2,9 +2,9 @@ import time
 
 import pandas as pd
 import pytest
-from animalbayes.model import display
-from animalbayes.model.printing import format_table
-from animalbayes.model.progress import announce
+from animalbayes.model.presentation.printing import format_table
+from animalbayes.model.runtime import display
+from animalbayes.model.runtime.progress import announce
 
 
 @pytest.mark.parametrize("terminal", [False, True])

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import animalbayes as ab
 import numpy as np
 import pytest
-from animalbayes.model.design import Component
-from animalbayes.model.families import FAMILIES, BinomialLogit
-from animalbayes.model.fixed_part import fixed_part
-from animalbayes.model.observed_scale import observed_scale
+from animalbayes.model.numeric.design import Component
+from animalbayes.model.numeric.families import FAMILIES, BinomialLogit
+from animalbayes.model.results.fixed_part import fixed_part
+from animalbayes.model.results.observed_scale import observed_scale
 from scipy import sparse
 
 

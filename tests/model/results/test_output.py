@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes import InputError
-from animalbayes.model.files import write_csv, write_json
-from animalbayes.model.output import MANIFEST, check_output, recover, writing
+from animalbayes.model.runtime.files import write_csv, write_json
+from animalbayes.model.runtime.output import MANIFEST, check_output, recover, writing
 
 FIRST = {"a.csv": "old a", "stale.png": "old picture", "stan/b.csv": "old b"}
 SECOND = {"a.csv": "new a", "laplace/b.csv": "new b"}
@@ -87,7 +87,7 @@ def test_the_earlier_result_comes_back_after_a_kill_in_the_swap(tmp_path):
     save(tmp_path, FIRST)
     script = (
         "import os, pathlib, sys\n"
-        "from animalbayes.model.output import writing\n"
+        "from animalbayes.model.runtime.output import writing\n"
         "rename = pathlib.Path.replace\n"
         "pathlib.Path.replace = lambda a, b: os._exit(9) if a.match('new/z.csv') else rename(a, b)\n"
         "with writing(sys.argv[1]) as staging:\n"

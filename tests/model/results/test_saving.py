@@ -89,7 +89,7 @@ def test_what_is_not_a_saved_fit_is_refused(gaussian, tmp_path):
 
 
 def test_a_huge_fit_is_saved_without_joint_draws_and_still_gives_them(gaussian, monkeypatch, tmp_path):
-    monkeypatch.setattr("animalbayes.model.joint_draws.AFFORDABLE_VALUES", 1000)
+    monkeypatch.setattr("animalbayes.model.results.joint_draws.AFFORDABLE_VALUES", 1000)
     ab.fit(gaussian.model).save(tmp_path)
     loaded = ab.load(tmp_path)
     assert "breeding_values" not in loaded.to_arviz().children

@@ -1,0 +1,3 @@
+"""The command line's exit statuses."""
+
+DONE, BAD_INPUT, FAILED, INTERRUPTED = 0, 2, 3, 130

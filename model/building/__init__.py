@@ -1,0 +1,1 @@
+"""From checked inputs and a formula to a `Model` and its design."""

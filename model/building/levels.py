@@ -1,0 +1,93 @@
+"""The levels of random terms: which one each record has, and the private ones that stand for what is missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+
+from ..arrays import Integers, Labels
+from ..formula.grammar import RandomTerm
+from ..inputs.ids import distinct, locate, role_of
+from ..numeric.pedigree import UNKNOWN, Pedigree
+from ..numeric.structures import DenseMatrix, Independent, SparseInverse, Structure
+from .records import Records
+
+# No id starts with a space, so these labels cannot meet a user's.
+PRIVATE = " "
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """For each private level, `child` is its offspring's position (or −1) and `slot` is 0 for a sire, 1 for a dam."""
+
+    structure: Structure
+    private: int
+    child: Integers
+    slot: Integers
+
+
+def parent_role(term: RandomTerm) -> str | None:
+    """`sire` or `dam`, if the term groups the records by that parent."""
+    if term.kind:
+        return {"maternal": "dam", "sire": "sire"}.get(term.kind)
+    role = role_of(term.columns[0]) if len(term.columns) == 1 else None
+    return None if role == "id" else role
+
+
+def level_labels(term: RandomTerm, records: Records, *, are_new: bool = False) -> Labels:
+    """An unknown parent is private to its offspring, and any other missing level to its record."""
+    keys = [records.keys[column] for column in term.columns]
+    labels, missing = keys[0].copy(), keys[0] == ""
+    for key in keys[1:]:
+        labels, missing = labels + ":" + key, missing | (key == "")
+    rows = np.flatnonzero(missing)
+    labels[rows] = f"{PRIVATE}{'new ' * are_new}{':'.join(term.columns)} in record " + rows.astype(str).astype(object)
+    if (role := parent_role(term)) and records.ids is not None:
+        rows = rows[records.ids[rows] != ""]
+        labels[rows] = _parent_label(role if role_of(term.columns[0]) == role else term.columns[0], records.ids[rows])
+    return labels
+
+
+def _parent_label(role: str, ids: Labels) -> Labels:
+    return f"{PRIVATE}{role} of " + ids
+
+
+def make_levels(base: Structure | None, labels: Sequence[Labels], linked: Labels | None) -> Levels:
+    """The structure for terms with these labels. Unknown parents become the parents of the `linked` animals."""
+    found = pd.unique(np.concatenate(labels))
+    if base is not None:
+        found = found[locate(base.labels, found) < 0]
+    is_private = np.strings.startswith(found.astype("T"), PRIVATE)
+    private, named = distinct(found[is_private]), distinct(found[~is_private])
+    child, slot = np.full(len(private), -1), np.zeros(len(private), dtype=int)
+    if base is None:
+        return Levels(Independent(np.concatenate([private, named])), len(private), child, slot)
+    if isinstance(base, Pedigree) and linked is not None and len(private):
+        animals = pd.unique(linked)
+        for side, role in enumerate(("sire", "dam")):
+            position = locate(_parent_label(role, animals), private)
+            own = locate(base.labels, animals[position[position >= 0]])
+            child[position >= 0] = np.where((base.sire, base.dam)[side][own] == UNKNOWN, own, -1)
+            slot[position >= 0] = side
+    return Levels(with_founders(base, np.concatenate([private, named]), child, slot), len(private), child, slot)
+
+
+def with_founders(base: Structure, labels: Labels, child: Integers, slot: Integers) -> Structure:
+    """Unrelated levels, placed first. In a pedigree, the first of them are the unknown parents of `child`."""
+    if not len(labels):
+        return base
+    count, joined = len(labels), np.concatenate([labels, base.labels])
+    if isinstance(base, DenseMatrix):
+        return DenseMatrix(joined, linalg.block_diag(np.eye(count), base.matrix))
+    if not isinstance(base, Pedigree):
+        return SparseInverse(joined, sparse.block_diag([sparse.eye_array(count), base.precision], format="csc"))
+    parents = np.array([base.sire, base.dam])
+    parents = np.where(parents == UNKNOWN, UNKNOWN, parents + count)
+    linked = np.flatnonzero(child >= 0)
+    parents[slot[linked], child[linked]] = linked
+    pedigree = Pedigree(joined, *np.hstack([np.full((2, count), UNKNOWN), parents]))
+    # A new, unrelated parent changes nobody's inbreeding, and takes over a quarter of its offspring's variance.
+    mendelian = base.mendelian - np.bincount(child[linked], minlength=base.size) / 4
+    return pedigree.knowing(np.append(np.zeros(count), base.inbreeding), np.append(np.ones(count), mendelian))

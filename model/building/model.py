@@ -1,0 +1,218 @@
+"""`Model`: a formula, its data and its priors, checked once and then fixed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..errors import InputError
+from ..formula.grammar import parse_formula
+from ..inputs.model_file import read_model_file
+from ..inputs.pedigree_reader import PedigreeFile
+from ..inputs.settings import TABLE_KEYS, Settings, check_keys, make_settings
+from ..inputs.tables import Source, read_table
+from ..numeric.design import Design
+from ..numeric.pedigree import Pedigree
+from ..numeric.structures import DenseMatrix
+from ..presentation.printing import Described
+from ..runtime.fingerprint import digest
+from .assembly import Assembly, assemble
+from .encoding import Encoded
+from .hyperpriors import is_uneven_dirichlet, remaining_shares
+from .model_storage import load_model, save_model
+from .sources import RELATIVES_KEYS, Sources, read_sources
+from .template import Template
+from .views import animal_table, typed_records
+
+PEDIGREE_KEYS = ("pedigree_columns", "unknown", "genetic_groups")
+
+
+class Model(Described):
+    """An animal model, such as `Model("mass ~ sex + animal(id)", records, pedigree=pedigree)`.
+
+    Tables are data frames or paths. docs/model.md describes the formula, families and priors, and docs/inputs.md the
+    tables and the keys that settle how they are read.
+    """
+
+    _settings: Settings
+    _sources: Sources
+    _assembly: Assembly
+
+    def __init__(
+        self,
+        formula: str,
+        data: Source,
+        *,
+        pedigree: Source | None = None,
+        relationship: Source | None = None,
+        inverse: Source | None = None,
+        matrices: Mapping[str, Source] | None = None,
+        family: str = "gaussian",
+        link: str | None = None,
+        trials: str | None = None,
+        exposure: str | None = None,
+        sum_to_zero: bool = False,
+        priors: Mapping[str, str] | None = None,
+        pedigree_columns: Mapping[str, str] | None = None,
+        unknown: Sequence[str | int] | None = None,
+        unlisted: str = "refuse",
+        genetic_groups: str | Sequence[str | int] | None = None,
+        relationship_scale: str | None = None,
+        **misspelt: Any,
+    ) -> None:
+        keys = {key: value for key, value in locals().items() if key not in ("self", "misspelt")}
+        check_keys(misspelt)
+        settings, tables = _separate(keys)
+        self._build(settings, read_sources(tables, parse_formula(settings.formula), settings))
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> "Model":
+        """Read a TOML file with the same keys. Its paths are relative to the file."""
+        return cls(**read_model_file(Path(path).expanduser()))
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Model":
+        header, sources = load_model(Path(folder).expanduser())
+        model = cls.__new__(cls)._build(make_settings(header["settings"]), sources)
+        # Stored, because another machine may round the default priors differently.
+        vars(model).update(fingerprint=header["fingerprint"], input_hashes=header["input_hashes"])
+        return model
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write model.npz, which holds the whole model with its data."""
+        header = {"settings": self.settings, "fingerprint": self.fingerprint, "input_hashes": self.input_hashes}
+        save_model(Path(folder).expanduser(), header, self._sources)
+
+    def replace(self, *, same_rows: bool = False, **changes: Any) -> "Model":
+        """A model with other keys, which reads only the tables given here. `same_rows` keeps to the rows used now."""
+        check_keys(changes)
+        settings, tables = _separate(self.settings | changes)
+        file = self._sources.relatives
+        if isinstance(file, PedigreeFile) and changes.keys() & PEDIGREE_KEYS and not changes.keys() & RELATIVES_KEYS:
+            tables["pedigree"] = file.table
+        if same_rows and "data" in changes:
+            raise InputError("`same_rows` keeps to rows of the present data, so it cannot go with new `data`.")
+        old = self._on_same_rows() if same_rows else self._sources
+        return Model.__new__(Model)._build(
+            settings, read_sources(tables, parse_formula(settings.formula), settings, old)
+        )
+
+    def without(self, term: str) -> "Model":
+        """The same model on the same rows, less one fixed or random term and the priors that named it."""
+        formula = parse_formula(self.formula).without(term)
+        priors = {key: text for key, text in self._settings.priors.items() if not is_uneven_dirichlet(text)}
+        settings = replace(self._settings, formula=str(formula), priors=priors)
+        trial = assemble(formula, settings, self._on_same_rows())
+        kept = {key: text for key, text in priors.items() if key not in trial.idle_priors}
+        kept |= remaining_shares(self.design, trial.design) if len(priors) < len(self._settings.priors) else {}
+        reusable = replace(trial, idle_priors={}) if kept.keys() <= priors.keys() else None
+        return Model.__new__(Model)._build(replace(settings, priors=kept), self._on_same_rows(), reusable)
+
+    def encode(self, new_records: Source) -> Encoded:
+        """New records as the arrays of the linear predictor. They need no response."""
+        return self._assembly.encoder.encode_new(
+            read_table(new_records, "new records", parse_formula(self.formula).columns)
+        )
+
+    def template(self) -> Template:
+        """The design, ready to take simulated responses."""
+        return Template(self._assembly)
+
+    def animal_table(self) -> pd.DataFrame:
+        """By id: each animal's first value in every other column of all the records, and then of the pedigree."""
+        return animal_table(self._assembly.everyone, self._sources.relatives)
+
+    @property
+    def design(self) -> Design:
+        return self._assembly.design
+
+    @property
+    def formula(self) -> str:
+        return self._settings.formula
+
+    @property
+    def fixed_terms(self) -> tuple[str, ...]:
+        return parse_formula(self.formula).fixed.terms
+
+    @property
+    def random_terms(self) -> tuple[str, ...]:
+        return tuple(term.text for term in parse_formula(self.formula).random)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Every repair and caution. Those that begin with `Caution:` come first."""
+        return self._assembly.notes
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keys as given, without the tables and without those left at their defaults."""
+        defaults = asdict(Settings(family=""))
+        return {key: value for key, value in asdict(self._settings).items() if value != defaults[key]}
+
+    @property
+    def prior_descriptions(self) -> dict[str, str]:
+        return dict(self._assembly.prior_descriptions)
+
+    @property
+    def pedigree(self) -> Pedigree | None:
+        genetic = self._assembly.encoder.reader.genetic
+        return genetic if isinstance(genetic, Pedigree) else None
+
+    @property
+    def records(self) -> pd.DataFrame:
+        """The rows used, with all their columns. Row i is `design.record == i`."""
+        return self._records.copy(deep=False)
+
+    @cached_property
+    def input_hashes(self) -> dict[str, str]:
+        """SHA-256 of each file, or of the content of each frame."""
+        records, file = self._sources.records, self._sources.relatives
+        hashes = {"data": records.file_hash or digest(records.frame)}
+        matrices = dict(self._sources.matrices)
+        if isinstance(file, PedigreeFile):
+            hashes["pedigree"] = file.table.file_hash or digest(file.table.frame)
+        elif file:
+            matrices["relationship" if isinstance(file.structure, DenseMatrix) else "inverse"] = file
+        return hashes | {key: matrix.file_hash or digest(matrix.structure) for key, matrix in matrices.items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two models exactly when their terms, priors and data are."""
+        return digest(self.design)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A model cannot be changed. Make another with model.replace({name}=...).")
+
+    def facts(self) -> tuple[str, list[tuple[str, str]]]:
+        design = self.design
+        rows = [("family", f"{design.family.name} ({design.family.link})")]
+        rows += [("records", f"{design.record_count:,}"), ("fixed effects", f"{len(design.fixed.names):,}")]
+        for bundle in self._assembly.encoder.bundles:
+            terms = " + ".join(dict.fromkeys(effect.term.text for effect in bundle.effects))
+            rows.append((terms, f"{bundle.levels.structure.size - bundle.levels.private:,} levels"))
+        rows += [(f"prior {key}", text) for key, text in self.prior_descriptions.items()]
+        return f"Model: {self.formula}", list(dict.fromkeys([*rows, *(("note", note) for note in self.notes)]))
+
+    @cached_property
+    def _records(self) -> pd.DataFrame:
+        return typed_records(self._assembly.everyone)[self._assembly.rows].reset_index(drop=True)
+
+    def _build(self, settings: Settings, sources: Sources, assembly: Assembly | None = None) -> "Model":
+        assembly = assembly or assemble(parse_formula(settings.formula), settings, sources)
+        for key, reason in assembly.idle_priors.items():
+            raise InputError(f"The prior {key!r} fits no parameter of this model. {reason}")
+        vars(self).update(_settings=settings, _sources=replace(sources, id_column=assembly.everyone.id_column))
+        vars(self).update(_assembly=assembly)
+        return self
+
+    def _on_same_rows(self) -> Sources:
+        return replace(self._sources, rows=self._assembly.rows)
+
+
+def _separate(keys: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    settings = make_settings({key: value for key, value in keys.items() if key not in TABLE_KEYS})
+    return settings, {key: value for key, value in keys.items() if key in TABLE_KEYS}

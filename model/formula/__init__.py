@@ -1,0 +1,1 @@
+"""The formula: its grammar, its expressions, and the columns that it codes."""

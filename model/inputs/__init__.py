@@ -1,0 +1,1 @@
+"""Reading and checking what users bring: tables, pedigrees, matrices and settings."""

@@ -1,0 +1,1 @@
+"""What the engines see and return: the design with its families, structures and priors, and the posterior."""

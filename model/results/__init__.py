@@ -1,0 +1,1 @@
+"""`Fit`, and every quantity that is derived from a posterior."""

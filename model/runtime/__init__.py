@@ -1,0 +1,1 @@
+"""Cores, progress, hashes, and output that changes whole or not at all."""

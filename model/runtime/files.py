@@ -1,0 +1,43 @@
+"""CSV and JSON files, written so that other programs read what was meant."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+
+
+def write_csv(path: Path, table: pd.DataFrame, *, index: bool = True) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    table = table.reset_index() if index else table.copy(deep=False)
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        table[column] = _as_text(table[column])
+    table.to_csv(path, index=False, header=list(_as_text(pd.Series(table.columns))), lineterminator="\n")
+
+
+def _as_text(cells: pd.Series) -> pd.Series:
+    text = cells.astype(str)
+    risky = text[text.str.startswith(("=", "+", "-", "@", "\t", "\r"))]
+    risky = risky[pd.to_numeric(risky, errors="coerce").isna()]
+    text[risky.index] = "'" + risky
+    return text
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Strict JSON: NumPy values become plain ones, and a number that is not finite becomes null."""
+    plain = json.loads(json.dumps(content, default=lambda value: np.asarray(value).tolist()), parse_constant=_null)
+    path.write_text(json.dumps(plain, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _null(constant: str) -> None:
+    return None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or run the fit again into a new folder.") from error

@@ -1,0 +1,48 @@
+"""Imports flow one way, and an install has every folder."""
+
+import ast
+import tomllib
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+IN_MODEL = ("runtime", "algebra", "numeric", "presentation", "inputs", "formula", "building", "results")
+LAYERS = ["model", *(f"model/{name}" for name in IN_MODEL), "laplace", "stan", "compare", "study", "api"]
+
+
+def package_of(folder):
+    return "animalbayes" if folder == "api" else f"animalbayes.{folder.replace('/', '.')}"
+
+
+MODULES = {f"{package_of(layer)}.{path.stem}": path for layer in LAYERS for path in (ROOT / layer).glob("*.py")}
+
+
+def layer_of(module):
+    return MODULES[module].parent.relative_to(ROOT).as_posix()
+
+
+def imported_by(module):
+    """Those inside functions and those for type checking too."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            source = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            yield from {source, *(f"{source}.{alias.name}" for alias in node.names)} & MODULES.keys()
+
+
+def test_no_folder_imports_a_later_one_and_the_engines_do_not_meet():
+    links = {(layer_of(module), layer_of(other)) for module in MODULES for other in imported_by(module)}
+    assert ("compare", "stan") in links and ("stan", "laplace") not in links
+    assert not [(own, other) for own, other in links if LAYERS.index(other) > LAYERS.index(own)]
+
+
+def test_no_modules_import_each_other():
+    graph = TopologicalSorter({module: set(imported_by(module)) for module in MODULES})
+    assert set(graph.static_order()) == MODULES.keys()
+
+
+def test_every_folder_is_installed():
+    tops = {layer.partition("/")[0] for layer in LAYERS}
+    folders = {path.parent.relative_to(ROOT).as_posix() for top in tops for path in (ROOT / top).rglob("*.py")}
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert folders == set(LAYERS) and set(listed) == set(map(package_of, folders))
