@@ -17,12 +17,15 @@ from .coordinates import Coordinates
 from .evidence import Integrator
 from .importance import Proposal, Sample, adapt, resample
 from .mode import Point, find_mode, jacobian, visit
+from .strata import Strata
 from .surrogate import Surrogate
 
 LARGEST_SYSTEM = 4500
 MOST_POINTS = 300
 WANTED_EFFECTIVE = 4000
 LARGEST_SAMPLE = 2**18
+FEWEST_FOR_STRATA = 5
+"""With fewer hyperparameters, the strata cost about as much time as they save."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,9 @@ class _Explorer:
         self.best = max(points, key=lambda point: point.height)
         self.points = [point for point in points if point.height > self.best.height - 50 - 2 * self.dimension]
         self.failed: list[Floats] = []
+        design, self.strata = coordinates.design, None
+        if design.is_gaussian and design.terms and self.dimension >= FEWEST_FOR_STRATA:
+            self.strata = Strata(design, coordinates.natural(self.best.free))
 
     def run(self, centre: Floats, covariance: Floats) -> Exploration:
         dimension, count = self.dimension, 512 * 2 ** int(np.log2(self.dimension))
@@ -112,15 +118,21 @@ class _Explorer:
         """The log posterior density in free coordinates, with the evidence interpolated."""
         free = np.array([point.free for point in self.points])
         heights = np.array([point.height for point in self.points])
-        values = np.array([point.evidence.value for point in self.points])
+        values = np.array([point.evidence.value for point in self.points])[:, None]
         natural = np.array([point.evidence.gradient for point in self.points])[:, :, None]
-        gradients = np.linalg.solve(
-            jacobian(self.place, free, 1e-3), jacobian(self.coordinates.natural, free, 1e-3) @ natural
-        )
-        surrogate = Surrogate(self.place(free), values, gradients[:, :, 0], heights.max() - heights, *self.spread)
-        place, self.whiten = self.place, surrogate.whiten
-        self.density = lambda free: surrogate(place(free)) + self.coordinates.log_prior(free)
-        return self.density
+        coordinates, place, strata = self.coordinates, self.place, self.strata
+        if strata:
+            functions, slopes = strata.basis(coordinates.natural(free))
+            values, natural = np.hstack([values, functions]), np.dstack([natural, slopes])
+        gradients = np.linalg.solve(jacobian(place, free, 1e-3), jacobian(coordinates.natural, free, 1e-3) @ natural)
+        surrogate = Surrogate(place(free), values, gradients, heights.max() - heights, *self.spread)
+
+        def density(free: Floats) -> Floats:
+            further = strata.combine(surrogate.further, coordinates.natural(free)) if strata else 0.0
+            return surrogate(place(free), further) + coordinates.log_prior(free)
+
+        self.density, self.whiten = density, surrogate.whiten
+        return density
 
     def _relevance(self, heights: Floats, sample: Sample) -> Floats:
         """1 in the bulk of the posterior, falling as the root of the density outside it."""

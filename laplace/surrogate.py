@@ -6,6 +6,8 @@ from scipy import linalg
 
 from ..model.arrays import Floats, upper_triangle
 
+FURTHER_RIDGE = 1e-3
+
 
 class Surrogate:
     """A quadratic plus the polyharmonic spline −r⁵, which has no length scale to tune.
@@ -18,31 +20,39 @@ class Surrogate:
     def __init__(
         self, points: Floats, values: Floats, gradients: Floats, depths: Floats, centre: Floats, covariance: Floats
     ) -> None:
+        """`values` (points, 1 + functions) and `gradients` (points, dimension, 1 + functions) are of the log evidence,
+        and then of any further functions on which to build. Those get the coefficients `further`.
+        """
         root = np.linalg.cholesky(covariance)
-        self._centre, self._whiten, self._top = centre, np.linalg.inv(root).T, values[np.argmin(depths)]
+        self._centre, self._whiten, self._top = centre, np.linalg.inv(root).T, values[np.argmin(depths), 0]
         self._points = (points - centre) @ self._whiten
         count, dimension = points.shape
         gram, trend = _gram(self._points), _quadratics(self._points)
         loose = 1 + (depths / (6 + dimension)) ** 6
         gram[np.diag_indices(len(gram))] += np.outer(loose, [1e-3, *[1e-2] * dimension]).ravel()
-        system = np.block([[gram, trend], [trend.T, -1e-9 * np.eye(trend.shape[1])]])
-        data = np.column_stack([values - self._top, gradients @ root]).ravel()
-        solution = linalg.lapack.dgesv(system, np.append(data, np.zeros(trend.shape[1])))[2]
-        self._weights = solution[: len(gram)].reshape(count, dimension + 1)
-        self._constant, self._linear = solution[len(gram)], solution[len(gram) + 1 : len(gram) + 1 + dimension]
+        data = np.concatenate([values[:, None], root.T @ gradients], axis=1).reshape(len(gram), -1)
+        data[:: dimension + 1, 0] -= self._top
+        basis = np.hstack([trend, data[:, 1:]])
+        ridge = np.repeat([1e-9, FURTHER_RIDGE], [trend.shape[1], data.shape[1] - 1])
+        system = np.block([[gram, basis], [basis.T, -np.diag(ridge)]])
+        solution = linalg.lapack.dgesv(system, np.append(data[:, 0], np.zeros(len(ridge))))[2]
+        weights, polynomial, self.further = np.split(solution, [len(gram), len(gram) + trend.shape[1]])
+        self._weights = weights.reshape(count, dimension + 1)
+        self._constant, self._linear = polynomial[0], polynomial[1 : 1 + dimension]
         self._quadratic = np.zeros((dimension, dimension))
-        self._quadratic[upper_triangle(dimension)] = solution[len(gram) + 1 + dimension :]
-        self._ceiling, self._trusted = values.max() - self._top + 2 + dimension / 4, 2 + dimension**0.5
+        self._quadratic[upper_triangle(dimension)] = polynomial[1 + dimension :]
+        self._ceiling, self._trusted = values[:, 0].max() - self._top + 2 + dimension / 4, 2 + dimension**0.5
 
     def whiten(self, points: Floats) -> Floats:
         return (points - self._centre) @ self._whiten
 
-    def __call__(self, points: Floats) -> Floats:
+    def __call__(self, points: Floats, further: Floats | float = 0.0) -> Floats:
+        """`further` is the sum of the further functions times their coefficients."""
         where = self.whiten(points)
         trend = self._constant + np.einsum("ij,ij->i", where @ self._quadratic + self._linear, where)
         spline, distance = _spline(np.ascontiguousarray(where.T), self._points, self._weights)
         ceiling = self._ceiling - 0.5 * np.maximum(distance - self._trusted, 0) ** 2
-        return self._top + np.minimum(trend + spline, ceiling)
+        return self._top + np.minimum(trend + spline + further, ceiling)
 
 
 @numba.njit(cache=True)

@@ -10,7 +10,7 @@ from ..model.errors import InputError
 from ..model.numeric.design import Design, Term
 from ..model.numeric.structures import Independent
 from ..model.runtime.progress import announce
-from .reduction import Reduction, moment_position, reduce_design, residual_load
+from .reduction import Reduction, reduce_design, residual_load
 from .rotations import Rotation
 from .splits import Split, integrate_all, needed_and_childless, split_levels
 
@@ -34,7 +34,7 @@ def reduce_marginally(design: Design) -> Reduction:
     rotation = Rotation(design, vectors.T)
     load = residual_load(rotation)
     for (i, first), (j, second) in product(entries, repeat=2):
-        load[:, first, second, moment_position(main.covariance, i, j)] += np.maximum(values, 0)
+        load[:, first, second, main.covariance.position(i, j)] += np.maximum(values, 0)
     splits = (whole if term is main else split_levels(term, needed_and_childless(term)[0]) for term in design.terms)
     return Reduction(design, rotation, tuple(splits), load, integrates=True)
 

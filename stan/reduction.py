@@ -6,23 +6,16 @@ holds for Gaussian records, and for the liability of a binary record under the p
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 from scipy import sparse
 
 from ..model.arrays import Flags, Floats, Integers
-from ..model.numeric.design import Covariance, Design, Term
+from ..model.numeric.design import Design, Term
 from ..model.numeric.families import BinomialProbit
 from .rotations import Rotation, candidate_rotations
 from .splits import Remainder, Split, needed_and_childless, split_levels
-
-
-def moment_position(block: Covariance, first: int, second: int) -> int:
-    """The moments are the variances, then a covariance in the place of each correlation, and last a 1."""
-    if first == second:
-        return block.variances[first]
-    return block.correlations[list(combinations(range(block.size), 2)).index((min(first, second), max(first, second)))]
 
 
 def residual_load(rotation: Rotation) -> Floats:
@@ -34,7 +27,7 @@ def residual_load(rotation: Rotation) -> Floats:
     for block in design.residuals:
         for i, j in product(range(block.size), repeat=2):
             first, second = (design.traits_of(block)[k] for k in (i, j))
-            load[:, first, second, moment_position(block, i, j)] = present[first] * present[second]
+            load[:, first, second, block.position(i, j)] = present[first] * present[second]
     return load
 
 
@@ -42,7 +35,8 @@ def residual_load(rotation: Rotation) -> Floats:
 class Reduction:
     """Stan's rows are known + X·beta + Z·effect, and each record's covariance among the traits is load @ moments.
 
-    `load` is (records, traits, traits, moments). `effect` has the sampled levels of every term and component.
+    `load` is (records, traits, traits, moments). The moments are the variances, then a covariance in the place of each
+    correlation, and last a 1. `effect` has the sampled levels of every term and component.
     """
 
     design: Design
@@ -139,4 +133,4 @@ def _add_load(load: Floats, term: Term, split: Split, rotation: Rotation) -> Non
         for trait, part in enumerate(rotation.by_trait(rotation.apply_sparse(matrix)))
     ]
     for (i, first, left), (j, second, right) in product(parts, repeat=2):
-        load[:, first, second, moment_position(term.covariance, i, j)] += (left * right) @ split.rest.variance
+        load[:, first, second, term.covariance.position(i, j)] += (left * right) @ split.rest.variance

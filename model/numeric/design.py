@@ -49,6 +49,12 @@ class Covariance:
     def size(self) -> int:
         return len(self.variances)
 
+    def position(self, row: int, column: int) -> int:
+        """The hyperparameter that stands for this entry of Σ."""
+        if row == column:
+            return self.variances[row]
+        return self.correlations[list(combinations(range(self.size), 2)).index((min(row, column), max(row, column)))]
+
     def matrix(self, hyper: Floats) -> Floats:
         """Σ (..., size, size) at hyperparameters (..., count)."""
         if self.size == 1:
