@@ -15,7 +15,6 @@ from .replicates import Row
 NAME, LOCK = "progress.jsonl", ".animalbayes-study.lock"
 FORMAT_VERSION = 1
 STARTED_BY = "version_of_animalbayes"
-"""For the record only: a later version resumes the study."""
 
 
 @contextmanager
@@ -51,6 +50,15 @@ def journal(folder: Path | None, identity: dict[str, Any]) -> Iterator[tuple[lis
             with path.open("ab") as file:
                 file.write(b"\n")
         yield [row for row in lines if row], store
+
+
+def left_by_another_version(folder: Path) -> list[Row]:
+    """The stored rows, if another version of animalbayes began the study."""
+    if not (folder / NAME).is_file():
+        return []
+    with (folder / NAME).open("rb") as file:
+        is_ours = _parse(file.readline()).get(STARTED_BY) in (None, version("animalbayes"))
+        return [] if is_ours else list(filter(None, map(_parse, file)))
 
 
 def _parse(line: bytes) -> Row:

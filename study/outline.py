@@ -23,7 +23,9 @@ class Outline:
             choice("study key", key, (*KEYS, "seed"))
         self.options: Options = read_options(self.model.design, kind, keys)
         self.models = {self.options.name: self.model} | read_alternatives(self.model, self.options)
-        self.settings = make_settings(self.models, self.options, self._starting_values(model))
+        fitted = self._starting_values(model)
+        self.starts_from_fit = bool(fitted)
+        self.settings = make_settings(self.models, self.options, fitted)
         templates = {name: one.template() for name, one in self.models.items()}
         self.plan = Plan(templates, self.settings.truths, int(seed))
         if kind == "calibration" and (templates[self.options.name].depends_on_response or not self._is_proper):

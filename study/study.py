@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,16 @@ import pandas as pd
 from ..model.errors import InputError
 from ..model.runtime.cores import available_cores
 from ..model.runtime.display import showing_progress
-from ..model.runtime.fingerprint import digest
 from ..model.runtime.output import Location, check_output
 from ..model.runtime.progress import announce
 from .checks import whole
 from .cluster import run_on_cluster
-from .journal import journal
+from .journal import journal, left_by_another_version
 from .local import run_locally
 from .outline import Outline
 from .replicates import ERROR, Row, Task
 from .result import FILES, StudyResult
+from .resuming import check_same_data, identity, truths_as_stored
 from .simulation import as_records
 from .study_file import read_study_file
 
@@ -56,12 +57,15 @@ class Study(Outline):
         folder = None if out is None else Path(out).expanduser()
         if folder:
             check_output(folder, FILES)
+            if self.starts_from_fit and (earlier := left_by_another_version(folder)):
+                truths = truths_as_stored(self, earlier)
+                self.settings, self.plan = replace(self.settings, truths=truths), replace(self.plan, truths=truths)
         began, tasks = time.perf_counter(), self._tasks()
-        with journal(folder, self._identity()) as (stored, store):
+        with journal(folder, identity(self)) as (stored, store):
             rows = {_task_of(row): row for row in stored if row["status"] != ERROR}
             left = [task for task in tasks if task not in rows]
             if left and rows:
-                self._check_same_data(next(iter(rows.values())))
+                check_same_data(self, next(iter(rows.values())))
             announce(activity := f"Making {len(tasks):,} fits", 1 - len(left) / len(tasks))
             is_local = scheduler is None or not left
             run = run_locally(self.plan, left, workers) if is_local else run_on_cluster(self.plan, left, scheduler)
@@ -87,14 +91,6 @@ class Study(Outline):
                 raise InputError(f"{error} Or leave Stan out of the study's `engines`.") from error
         return available_cores() if workers is None else whole("workers", workers)
 
-    def _check_same_data(self, stored: Row) -> None:
-        """Fits are paired by their data set. The engine's seed is drawn after that, and so vouches for it."""
-        if self.plan.data_set(stored["setting"], stored["replicate"]).seed != stored["seed"]:
-            raise InputError(
-                "The stored fits were made with other random numbers, as by another version of NumPy, so new fits "
-                "would not be of the same data sets. Resume with the versions that began it, or choose another folder."
-            )
-
     def _tasks(self) -> Sequence[Task]:
         """All settings advance together, and a worker stays with one model for a while, to reuse its analysis."""
         tasks = [
@@ -105,15 +101,6 @@ class Study(Outline):
             for setting in range(1, len(self.settings.truths) + 1)
         ]
         return sorted(tasks, key=lambda task: (task.replicate - 1) // REPLICATES_IN_TURN)
-
-    def _identity(self) -> dict[str, Any]:
-        """All that a stored fit depends on. More replicates, engines or another criterion leave it valid."""
-        models = {name: [model.fingerprint, model.settings.get("priors")] for name, model in self.models.items()}
-        return {
-            "model_or_data": [self.options.name, models],
-            "parameter_values": digest(self.plan.truths),
-            "seed": self.plan.seed,
-        }
 
 
 def _task_of(row: Row) -> Task:
