@@ -27,12 +27,23 @@ def _columns(text: str) -> dict[str, str]:
     return dict(zip(("id", "sire", "dam"), names, strict=True))
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, as that is slower than all the rest of `--help`."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"animalbayes {version('animalbayes')}")
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="animalbayes",
         description="Bayesian animal models by sparse Laplace approximation and by Stan.",
         epilog="Exit status: 0 done; 2 bad input; 3 an engine failed, or a fit failed its own diagnostics.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(
@@ -76,7 +87,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    parser, argv = build_parser(), sys.argv[1:] if argv is None else argv
+    if not argv:
+        parser.print_help(sys.stderr)
+        return BAD_INPUT
+    arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # What the imports create lives for good, and sweeping it again and again would be a large part of a quick run.

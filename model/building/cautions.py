@@ -1,6 +1,7 @@
 """Notes on what a model's data cannot tell, and on what users often mean otherwise."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -85,8 +86,9 @@ def _labels_as_slopes(encoder: Encoder, records: Records) -> Iterator[str]:
 def _odd_levels(design: Design, encoder: Encoder, records: Records) -> Iterator[str]:
     coder = encoder.coders[0]
     for part, levels in coder.levels.items():
-        if (alike := pd.Index([level.casefold() for level in levels]).duplicated(keep=False)).any():
-            yield f"{part.text} has levels that differ only in case, and are fitted apart: {quote(levels[alike])}."
+        plain = pd.Index([unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in levels])
+        if (alike := plain.duplicated(keep=False)).any():
+            yield f"{part.text} has levels that look like one, and are fitted apart: {quote(levels[alike])}."
         if len(levels) == 1 and len(design.traits) == 1:
             yield f"{part.text} has only the level {levels[0]!r} in the rows used, and so no effect."
     if design.is_gaussian:

@@ -21,9 +21,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path} is not valid TOML: {error}. Put text and keys such as "sd[animal]" in quotes, and / in paths.'
-        ) from error
+        remedy = 'Put text and keys such as "sd[animal]" in quotes, and / in paths.'
+        if path.suffix.lower() != ".toml":
+            remedy = 'This should be a file of settings, which names the tables in lines such as data = "records.csv".'
+        raise InputError(f"{path} is not valid TOML: {error}. {remedy}") from error
     if (version := keys.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path} has format_version {version!r}; this animalbayes reads {FORMAT_VERSION}. Upgrade it.")
     return keys

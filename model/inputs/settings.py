@@ -9,6 +9,14 @@ from ..numeric.families import FAMILIES, Family
 from .ids import COLUMN_NAMES
 
 TABLE_KEYS = ("data", "pedigree", "relationship", "inverse", "matrices")
+FOREIGN_FAMILIES = {
+    **dict.fromkeys(("bernoulli", "binary", "categorical", "multinomial2"), 'family = "binomial"'),
+    **dict.fromkeys(("threshold", "probit"), 'family = "binomial" and link = "probit"'),
+    **dict.fromkeys(("zipoisson", "zeroinflatedpoisson1"), 'family = "zero_inflated_poisson"'),
+    **dict.fromkeys(("negbinomial", "nbinomial", "nbinom2"), 'family = "negative_binomial"'),
+    "normal": 'family = "gaussian"',
+}
+"""What to write for the names that other programs use."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Settings:
 
     @property
     def likelihood(self) -> Family:
+        if ours := FOREIGN_FAMILIES.get(self.family):
+            raise InputError(f"{self.family!r} is not a known family. The nearest is {ours}.")
         choice("family", self.family, [family.name for family in FAMILIES])
         links = {family.link: family for family in FAMILIES if family.name == self.family}
         family = links[choice(f"link for {self.family}", self.link or next(iter(links)), links)]

@@ -24,6 +24,8 @@ type Source = pd.DataFrame | str | PathLike[str]
 
 ENCODING = "utf-8-sig"
 SUMMARY_ROWS = ("total", "totals", "grand total", "mean", "average")
+CLOSING_RULE = r"\s*([`~=-])\1{2,}\s*"
+"""A line that only closes the table, as text copied from a page or a message has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +103,7 @@ def _from_frame(frame: pd.DataFrame, name: str, is_matrix: bool) -> Table:
 def _from_file(path: Path, what: str, expected: Collection[str], is_matrix: bool) -> Table:
     try:
         is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        layout, cells = _read_workbook(path, expected) if is_workbook else _read_text(path, expected, is_matrix)
+        layout, cells = (_read_workbook if is_workbook else _read_text)(path, expected, is_matrix)
         with path.open("rb") as file:
             file_hash = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
@@ -140,7 +142,7 @@ def _read_text(path: Path, expected: Collection[str], is_matrix: bool) -> tuple[
     return layout, cells
 
 
-def _read_workbook(path: Path, expected: Collection[str]) -> tuple[Layout, pd.DataFrame]:
+def _read_workbook(path: Path, expected: Collection[str], is_matrix: bool) -> tuple[Layout, pd.DataFrame]:
     """The first of the sheets whose header fits best."""
     from openpyxl import load_workbook
 
@@ -148,6 +150,9 @@ def _read_workbook(path: Path, expected: Collection[str]) -> tuple[Layout, pd.Da
     with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
         for sheet in workbook.worksheets:
             sheet.reset_dimensions()  # some programs record a smaller range than they fill
+            if is_matrix:
+                widest = max(map(len, islice(sheet.values, SAMPLE_LINES)), default=0)
+                check_limit("levels in a dense matrix", widest - 1, path.name)
             rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values] or [[]]
             sheets.append((find_header(rows[:SAMPLE_LINES], expected), rows))
     layout, rows = max(sheets, key=lambda sheet: sheet[0].score)
@@ -156,6 +161,8 @@ def _read_workbook(path: Path, expected: Collection[str]) -> tuple[Layout, pd.Da
 
 def _name_columns(table: Table, layout: Layout, is_matrix: bool) -> Table:
     table = table.take(~_blank_rows(table.frame))
+    if table.frame.size and re.fullmatch(CLOSING_RULE, "".join(map(str, table.frame.iloc[-1].dropna()))):
+        table = replace(table, frame=table.frame.iloc[:-1])
     cells, header = table.frame, layout.header
     if layout.separator == WHITESPACE and len(cells) and (short := cells.iloc[:, -1].eq("").to_numpy()).any():
         raise InputError(

@@ -28,6 +28,12 @@ def test_help_imports_nothing_slow(project):
     assert "numpy" not in modules_after("from animalbayes.cli import build_parser; build_parser().format_help()")
 
 
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"animalbayes {ab.__version__}\n"
+
+
 def test_a_laplace_fit_needs_neither_arviz_nor_stan(project):
     loaded = modules_after("from animalbayes.cli import main; assert not main(['fit', 'model.toml', '--out', 'out'])")
     assert not loaded & {"arviz", "arviz_stats", "cmdstanpy", "xarray", "matplotlib.pyplot"}
@@ -51,6 +57,8 @@ def test_fit_writes_a_result_that_outlives_its_data(project, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ([], "fit a model with one engine"),
+        (["fit", "records.csv", "--out", "out"], "should be a file of settings"),
         (["fit", "absent.toml", "--out", "out"], "absent.toml"),
         (["fit", "model.toml", "--out", "out", "--engine", "lapalce"], "Did you mean 'laplace'"),
         (["fit", "model.toml", "--out", "out", "--seed", "-1"], "seed must be"),

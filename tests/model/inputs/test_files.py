@@ -21,6 +21,8 @@ FORMS = {
     "row names": lambda table: table.to_csv(sep=" ", index_label=False, na_rep="NA", quoting=csv.QUOTE_NONNUMERIC),
     "pandas index": lambda table: table.to_csv(),
     "trailing separator": lambda table: table.to_csv(index=False).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "fenced": lambda table: f"```csv\n{table.to_csv(index=False)}```\n",
+    "fenced spaces": lambda table: f"```\n{table.to_csv(index=False, sep=' ', na_rep='NA')}```\n\n",
     "repeated header": lambda table: table[:9].to_csv(index=False) + table[9:].to_csv(index=False),
 }
 
@@ -38,6 +40,18 @@ def test_one_workbook_with_a_sheet_for_each_table(pedigree, records, tmp_path):
         pedigree.astype(float).to_excel(workbook, sheet_name="pedigree", index=False)
         records.to_excel(workbook, sheet_name="records", index=False, startrow=2, startcol=1)
     assert Model(FORMULA, path, pedigree=path).fingerprint == Model(FORMULA, records, pedigree=pedigree).fingerprint
+
+
+def test_a_workbook_with_too_large_a_matrix_is_refused_by_its_width(records, tmp_path):
+    pd.DataFrame(columns=range(10_001)).to_excel(tmp_path / "wide.xlsx")
+    with pytest.raises(InputError, match="wide.xlsx has 10,001 levels in a dense matrix"):
+        Model("mass ~ animal(id)", records, relationship=tmp_path / "wide.xlsx")
+
+
+@pytest.mark.parametrize("spelling", ["Male", "male.", "ｍａｌｅ"])
+def test_levels_that_look_like_one_get_a_note(write, spelling):
+    model = Model("y ~ sex", write(f"y,sex\n1,male\n2,female\n4,{spelling}\n"))
+    assert any("look like one" in note and spelling in note and "female" not in note for note in model.notes)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +123,7 @@ def test_a_model_file_has_the_keys_of_a_model(pedigree, records, write):
         ('pedigre = "p.csv"', "Did you mean 'pedigree'"),
         ('family = "poison"', "Did you mean 'poisson'"),
         ('family = "binomial"\nlink = "probits"', "Did you mean 'probit'"),
+        ('family = "threshold"', 'family = "binomial" and link = "probit"'),
         ('trials = "eggs"', "takes no `trials`"),
         ('sum_to_zero = "yes"', "true or false"),
         ("pedigree = 3", "must be a path"),
