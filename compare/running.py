@@ -82,7 +82,7 @@ def _difference(first: Model, second: Model) -> str:
 
 
 def stan_program(model: Model, *, marginal: bool = False) -> "StanProgram":
-    """The program that `stan` runs, or `stan-marginal`: its `.code`, its `.data`, and `.export(folder)`."""
+    """The program that `stan` runs, or `stan-marginal`: its `.code`, its `.data`, `.export(folder)`, `.compile()`."""
     from ..stan.program import compile_program
 
     return compile_program(model.design, marginal=marginal)

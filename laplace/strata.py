@@ -26,7 +26,7 @@ class Strata:
 
     def __init__(self, design: Design, typical: Floats) -> None:
         loads = _loads(design)
-        whiten = np.linalg.inv(np.linalg.cholesky(loads @ typical))
+        whiten = np.linalg.inv(np.linalg.cholesky(loads @ typical * (1 + FLOOR * np.eye(len(design.traits)))))
         self._loads = np.einsum("sia,sabh,sjb->sijh", whiten, loads, whiten, optimize=True)
         self._traits, self._scale = len(design.traits), design.record_count
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import animalbayes as ab
 import numpy as np
@@ -64,10 +65,8 @@ def studies(page: Page) -> Findings:
         {value_of(tables["poisson"], "critical_value"):.0f} for the counts."""
     )
     page.figure(figure, "first-paper-studies", "Estimates and the power of DIC against the true additive variance")
-    rate, (gaussian, poisson) = (
-        pick(tables["gaussian"], "rule_rate"),
-        (pick(t, "bias", parameter=ADDITIVE) for t in tables.values()),
-    )
+    rate = pick(tables["gaussian"], "rule_rate")
+    gaussian, poisson = (pick(table, "bias", parameter=ADDITIVE) for table in tables.values())
     return [
         (
             "Gaussian estimates are good, but biased upward under 0.1",
@@ -169,9 +168,9 @@ def sparrows(page: Page, folder: Path) -> Findings:
     ]
 
 
-def gazelles(page: Page, folder: Path) -> Findings:
-    keys = {"pedigree": folder / "pedigree.csv", "priors": PAPER_PRIORS, "sum_to_zero": True}
-    model = ab.Model("prod ~ pom + animal(id)", folder / "records.csv", family="zero_inflated_poisson", **keys)  # type: ignore[arg-type]
+def gazelles(page: Page, folder: Path) -> None:
+    keys: dict[str, Any] = {"pedigree": folder / "pedigree.csv", "priors": PAPER_PRIORS, "sum_to_zero": True}
+    model = ab.Model("prod ~ pom + animal(id)", folder / "records.csv", family="zero_inflated_poisson", **keys)
     fit, plain = ab.fit(model), ab.fit(model.replace(family="poisson"))
     page.heading("Figure 4: zero-inflated counts")
     page.text(
@@ -183,7 +182,6 @@ def gazelles(page: Page, folder: Path) -> Findings:
     page.figure(
         fit.plot([ADDITIVE, "zero_probability", "h2"]), "zero-inflated", "Posteriors of the zero-inflated model"
     )
-    return []
 
 
 def write(run: Run) -> None:
@@ -196,7 +194,8 @@ def write(run: Run) -> None:
     )
     found = studies(page) + priors(page)
     if run.data:
-        found += sparrows(page, run.data / "house_sparrow_helgeland") + gazelles(page, run.data / "dama_gazelle")
+        found += sparrows(page, run.data / "house_sparrow_helgeland")
+        gazelles(page, run.data / "dama_gazelle")
     else:
         page.text("Table 1 and Figures 3 and 4 need the public data sets, and were left out.")
     page.heading("Findings")

@@ -52,6 +52,8 @@ def draw(tables: dict[str, pd.DataFrame], larger: str, effect: str) -> Figure:
         panel.plot(sizes, series("true", model=larger, parameter=name), color="grey", linewidth=1, label="truth")
         panel.set(xlabel=f"true {effect}", ylabel=f"estimated {name}")
     boxes.set(xlabel=f"true {effect}", ylabel="ΔDIC (dotted: critical value)")
+    boxes.set_yscale("symlog", linthresh=10)
+    boxes.yaxis.set_major_formatter("{x:g}")
     legend_above(figure, others[0])
     return figure
 
@@ -153,7 +155,8 @@ def write(run: Run) -> None:
         ]
         page.text(
             f"""The critical ΔDIC at the 5% level is {" and ".join(limits)}. Boxes span the quartiles, whiskers 95% of
-            data sets, and bars the mean 95% interval. An interval for a variance can never cover a true zero."""
+            data sets, and bars the mean 95% interval. ΔDIC is on a log scale beyond ±10. An interval for a variance
+            can never cover a true zero."""
         )
         page.table(power_table(tables[name], larger, effect))
     page.heading("M4: both effects, each with a variance of 0.2")

@@ -21,7 +21,7 @@ from .processes import exit_on_terminate
 from .program import StanProgram, compile_program
 from .sampler import Sampler
 from .summaries import summarise_effects
-from .toolchain import executable, require_cmdstan
+from .toolchain import require_cmdstan
 
 SUMMARY_DRAWS = 4000
 SAVED_DRAWS, SAVED_VALUES = 1000, 20_000_000
@@ -77,7 +77,7 @@ def _sample(design: Design, marginal: bool, seed: int, effects: bool) -> Posteri
 def _run(program: StanProgram, seed: int, seconds: dict[str, float], *, persist: bool) -> tuple[Draws, dict[str, Any]]:
     """The draws and their diagnostics. The time that they took is added to `seconds`."""
     began, rng = time.perf_counter(), np.random.default_rng(seed)
-    compiled = executable(program.code)
+    compiled = program.compile()
     seconds["compile"] += time.perf_counter() - began
     cpu = _children_cpu()
     with exit_on_terminate(), tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:

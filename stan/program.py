@@ -20,7 +20,7 @@ from .marginal import reduce_marginally
 from .records import record_data
 from .reduction import Reduction, reduce_design
 from .source import render
-from .toolchain import write_json
+from .toolchain import executable, write_json
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,10 @@ class StanProgram:
             for position, place in zip(term.covariance.variances, places, strict=True):
                 effects[place] = f"{design.components[position].label}[" + term.structure.labels[split.sampled] + "]"
         return names | {f"effect[{i}]": name for i, name in enumerate(effects, 1)}
+
+    def compile(self) -> Path:
+        """The executable of `code`, from the cache if it is there."""
+        return executable(self.code)
 
     def export(self, folder: str | PathLike[str]) -> Path:
         """Write `model.stan`, `data.json` and `names.json`, which CmdStan runs without this package."""

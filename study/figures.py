@@ -105,6 +105,7 @@ def _by_parameter(result: Outcome, names: list[str], draw: Any) -> Chart:
 
 def _estimates(result: Outcome, panel: Axes, name: str) -> None:
     places, room = _places(result)
+    panel.set_ylabel("estimate")
     true = pick(result.summary, statistic="true", parameter=name).groupby("setting")["estimate"].first()
     true = true.reindex(result.study.settings.numbers).to_numpy(dtype=float)
     if result.study.settings.vary and len(places) > 1:
@@ -119,6 +120,7 @@ def _estimates(result: Outcome, panel: Axes, name: str) -> None:
 
 def _coverage(result: Outcome, panel: Axes, name: str) -> None:
     panel.axhline(0.95, color=GREY, linestyle="--", label="95%")
+    panel.set_ylabel("coverage")
     for keys, style, shift in _series(result):
         _rates(result, panel, shift, style, statistic="coverage", parameter=name, **keys)
 
@@ -165,6 +167,9 @@ def _boxes(result: Outcome, panel: Axes, samples: list[Floats]) -> None:
     outliers = {"marker": ".", "markersize": 2, "markeredgecolor": GREY}
     panel.boxplot(samples, positions=places, widths=0.55 * room, flierprops=outliers, medianprops={"color": INK})
     panel.set_ylabel(difference_name(result.study.options))
+    if panel.get_ylim()[1] > 100:  # large effects would flatten the boxes at which the test decides
+        panel.set_yscale("symlog", linthresh=10)
+        panel.yaxis.set_major_formatter("{x:g}")
     _setting_axis(result, panel)
 
 

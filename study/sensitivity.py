@@ -80,7 +80,7 @@ class Sensitivity(Printable):
 
     def plot(self, parameters: Sequence[str] | None = None) -> "Chart":
         """Each posterior as a solid line, with its prior dashed on the same scale."""
-        from ..model.presentation.plotting import PALETTE, add_legend, panels, shorten
+        from ..model.presentation.plotting import GREY, PALETTE, add_legend, panels, shorten
 
         known = self.table.index.unique("parameter").tolist()
         main = sorted((x for x in known if kind_of(x) != "beta"), key=lambda name: kind_of(name) != "h2") or known
@@ -97,6 +97,7 @@ class Sensitivity(Printable):
                         panel.plot(*self._prior_density(label, name, edges[::8]), "--", color=colour, linewidth=1)
                         top = max(top, density.max())
                 panel.set(title=shorten(name), ylim=(0, 1.05 * top), yticks=[])
+            axes[0].plot([], [], "--", color=GREY, linewidth=1, label="prior")
             add_legend(figure, columns=3)
         return figure
 

@@ -182,12 +182,7 @@ def _fixed_effects(encoder: Encoder, encoded: Encoded) -> FixedEffects:
 
 
 def _term(
-    index: int,
-    covariance: Covariance,
-    encoder: Encoder,
-    encoded: Encoded,
-    fixed: FixedEffects,
-    sources: Sources,
+    index: int, covariance: Covariance, encoder: Encoder, encoded: Encoded, fixed: FixedEffects, sources: Sources
 ) -> Term:
     bundle = encoder.bundles[index]
     structure, private, zero_sum, groups = bundle.levels.structure, bundle.levels.private, None, None

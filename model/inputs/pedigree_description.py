@@ -59,10 +59,7 @@ class PedigreeDescription(Described):
 
 
 def describe_pedigree(
-    source: Source,
-    *,
-    pedigree_columns: Mapping[str, str] | None = None,
-    unknown: Sequence[str | int] | None = None,
+    source: Source, *, pedigree_columns: Mapping[str, str] | None = None, unknown: Sequence[str | int] | None = None
 ) -> PedigreeDescription:
     """Read and check a pedigree as a model would. The keys are those of `Model`."""
     file = read_pedigree(source, make_settings({"pedigree_columns": pedigree_columns, "unknown": unknown}))

@@ -22,10 +22,7 @@ def jobs(run: Run) -> Iterator[tuple[Job, float, Path | None]]:
     one = island_table(run)
     pedigrees = {
         "island": (one, 5),
-        "copies of the island": (
-            side_by_side([one] * run.size(28, 2)),
-            10,
-        ),
+        "copies of the island": (side_by_side([one] * run.size(28, 2)), 10),
         "livestock": (ab.livestock_pedigree(run.size(100_000, 2000))[PARENTS], 5),
     }
     for name, (pedigree, target) in pedigrees.items():

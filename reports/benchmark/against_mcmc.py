@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +13,13 @@ import arviz
 import cmdstanpy
 import numpy as np
 import pandas as pd
-from animalbayes.stan.toolchain import executable
 
 from ..inputs import records_at
 from ..page import Run
 from .against_inla import island_table
 from .peers import Job, is_installed, run_peer
+
+ITERATIONS, BURN_IN = 51_000, 1000
 
 type Chains = tuple[np.ndarray, float]
 """Draws of h² (chains, draws), and the CPU seconds that they took, warm-up included."""
@@ -30,16 +32,17 @@ def ours(engine: str, job: Job, seed: int) -> Chains:
 
 
 def mcmcglmm(job: Job, seed: int) -> Chains:
-    result = run_peer("MCMCglmm", job, seed=seed, iterations=11_000, burn_in=1000)
+    result = run_peer("MCMCglmm", job, seed=seed, iterations=ITERATIONS, burn_in=BURN_IN)
     return np.array([result["h2_draws"]]), result["cpu_seconds"]
 
 
 def dense(job: Job, seed: int) -> Chains:
-    pedigree = job.model().pedigree
+    """Compiled as our own programs are, so that only its form differs."""
+    model, code = job.model(), Path(__file__).with_name("dense.stan").read_text()
+    pedigree, program = model.pedigree, replace(ab.stan_program(model), code=code).compile()
     assert pedigree
     recorded = pd.Index(pedigree.labels).get_indexer(job.records.id.astype(str))
     root = np.linalg.cholesky(pedigree.multiply(np.eye(pedigree.size)[:, recorded])[recorded])
-    program = executable(Path(__file__).with_name("dense.stan").read_text())
     with tempfile.TemporaryDirectory() as folder:
         cmdstanpy.write_stan_json(
             f"{folder}/data.json", {"records": len(root), "response": job.records.y, "root": root}
@@ -62,10 +65,7 @@ def measure(run: Run) -> pd.DataFrame:
     others: Programs = {"stan-marginal": partial(ours, "stan-marginal"), "dense Stan": dense}
     rows = []
     for seed in (1, 2, 3):
-        for job, programs in (
-            (gaussian, stan | others),
-            (binary, stan),
-        ):
+        for job, programs in ((gaussian, stan | others), (binary, stan)):
             for name, program in programs.items():
                 draws, seconds = program(job, seed)
                 row = {"work": job.name, "program": name, "seed": seed, "mean": draws.mean(), "sd": draws.std()}

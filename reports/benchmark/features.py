@@ -38,12 +38,15 @@ def tasks(pedigree: pd.DataFrame, folder: Path) -> Iterator[tuple[str, Callable[
         yield f"fit, {keys['family']} {keys.get('link', '')}", partial(summarise, model)
     truth = {"variance[animal]": 0.4, "variance[cohort]": 0.1, "variance[residual]": 0.5}
     blank = template(pedigree, animals, FORMULA.partition("~")[2])
-    records = ab.simulate(blank, truth).assign(z=ab.simulate(blank, truth, seed=2).y)
+    further = {name: ab.simulate(blank, truth, seed=seed).y for seed, name in enumerate("zw", 2)}
+    records = ab.simulate(blank, truth).assign(**further)
     path = write_inputs(folder, pedigree, records, FORMULA)
     model = ab.Model.from_file(path)
     fit, other = ab.fit(model), ab.fit(model, seed=2)
     yield "fit, Gaussian, 3 variances", partial(summarise, model)
     yield "fit, two traits", partial(summarise, model.replace(formula="mvbind(y, z) ~ sex + animal(id)"))
+    three = model.replace(formula=FORMULA.replace("y ~", "mvbind(y, z, w) ~"))
+    yield "fit, three traits, 18 variances and correlations", partial(summarise, three)
     yield "read a model file and its tables", partial(ab.Model.from_file, path)
     yield "simulate", partial(ab.simulate, fit)
     yield "genetic trend", partial(fit.genetic_trend, "cohort")

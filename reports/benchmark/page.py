@@ -47,7 +47,7 @@ def inla_section(page: Page) -> None:
 def mcmc_rates(run: Run) -> pd.DataFrame:
     runs = run.results("benchmark-mcmc", partial(against_mcmc.measure, run))
     runs["rate"] = runs.effective / runs.cpu
-    return runs.groupby(["work", "program"], sort=False)[["mean", "sd", "cpu", "rate"]].median()
+    return runs.groupby(["work", "program"], sort=False)[["mean", "sd", "effective", "cpu", "rate"]].median()
 
 
 def mcmc_section(page: Page) -> None:
@@ -58,25 +58,25 @@ def mcmc_section(page: Page) -> None:
     for (work, program), row in rates.iterrows():
         ratio = row.rate / rates.rate.get((work, "MCMCglmm"), float("nan"))
         target = MCMC_TARGETS.get((program, work.split(",")[0]))
-        rows.append(
-            (
-                work,
-                program,
-                estimate(row["mean"], row.sd),
-                row.cpu,
-                row.rate,
-                ratio,
-                met(ratio, target) if target and ratio > 0 else "",
-            )
-        )
+        verdict = met(ratio, target) if target and ratio > 0 else ""
+        rows.append((work, program, estimate(row["mean"], row.sd), row.effective, row.cpu, row.rate, ratio, verdict))
     page.text(
-        """Bulk effective draws of h² per CPU second, with warm-up and without compilation, on the island pedigree:
+        f"""Bulk effective draws of h² per CPU second, with warm-up and without compilation, on the island pedigree:
         medians over three seeds. The binary trait has the probit link, and is MCMCglmm's threshold model. MCMCglmm runs
-        11,000 iterations, of which 1,000 are burn-in. "Dense Stan" is the workshop's form, with a dense Cholesky factor
-        of the recorded animals. Our time is that of the Stan processes, and leaves out the summaries made
-        afterwards."""
+        {against_mcmc.ITERATIONS:,} iterations, of which {against_mcmc.BURN_IN:,} are burn-in. "Dense Stan" is the
+        workshop's form, with a dense Cholesky factor of the recorded animals. Our time is that of the Stan processes,
+        and leaves out the summaries made afterwards."""
     )
-    columns = ["Work", "Program", "h² (SD)", "CPU seconds", "Draws per second", "Times MCMCglmm", "Target"]
+    columns = [
+        "Work",
+        "Program",
+        "h² (SD)",
+        "Effective draws",
+        "CPU seconds",
+        "Draws per second",
+        "Times MCMCglmm",
+        "Target",
+    ]
     page.table(pd.DataFrame(rows, columns=columns))
     gaussian = rates.rate[rates.index[0][0]]
     ratio = gaussian["stan"] / gaussian["dense Stan"]
