@@ -25,7 +25,7 @@ def coordinate_data(levels: Levels, hyper: Floats, eta: Floats | None) -> dict[s
     aim = rough if eta is None or design.is_gaussian else eta.mean(axis=1)
     centring = _centring_data(levels, weight, _own_variances(reduction, hyper))
     return (
-        _fixed_data(reduction, weight, aim)
+        _fixed_data(reduction, weight, aim, hyper)
         | centring
         | Trend.none(levels.owner, hyper[: len(design.components)]).data()
     )
@@ -52,10 +52,13 @@ def _own_variances(reduction: Reduction, hyper: Floats) -> Floats:
     return variances
 
 
-def _fixed_data(reduction: Reduction, weight: Floats, aim: Floats) -> dict[str, Any]:
+def _fixed_data(reduction: Reduction, weight: Floats, aim: Floats, hyper: Floats) -> dict[str, Any]:
     """Centre and whiten beta by weighted least squares with its prior."""
     fixed = reduction.design.fixed
     weighted = reduction.fixed.T @ sparse.diags_array(weight)
+    if grouping := reduction.grouping:
+        gain = sparse.diags_array(grouping.gain(weight, hyper[grouping.position]))
+        weighted = weighted - weighted @ grouping.matrix @ gain @ grouping.matrix.T @ sparse.diags_array(weight)
     precision = (weighted @ reduction.fixed).toarray() + fixed.prior_root.T @ fixed.prior_root
     precision += np.diag(1e-13 * np.diag(precision))
     root = linalg.solve_triangular(linalg.cholesky(precision), np.eye(len(precision)))
@@ -65,7 +68,7 @@ def _fixed_data(reduction: Reduction, weight: Floats, aim: Floats) -> dict[str, 
 
 def _centring_data(levels: Levels, weight: Floats, variances: Floats) -> dict[str, Any]:
     variance = variances[levels.owner]
-    information = _level_information(levels, weight, variance) * levels.mendelian
+    information = _level_information(levels, weight, variances) * levels.mendelian
     band_information = np.exp(np.round(BANDS_PER_E_FOLD * np.log(information + 1e-300)) / BANDS_PER_E_FOLD)
     band_information[information * variance < 0.01] = 0
     bands, band, count = np.unique(
@@ -81,22 +84,25 @@ def _centring_data(levels: Levels, weight: Floats, variances: Floats) -> dict[st
     }
 
 
-def _own_information(levels: Levels, weight: Floats, variance: Floats) -> Floats:
+def _own_information(levels: Levels, weight: Floats, variances: Floats) -> Floats:
     """The precision that each level gets from its records, to which the other terms' effects on them are noise."""
-    random = levels.reduction.random
+    random, owner, mendelian = levels.reduction.random, levels.owner, levels.mendelian
+    if grouping := levels.reduction.grouping:
+        random, ones = sparse.hstack([random, grouping.matrix]), np.ones(grouping.matrix.shape[1], dtype=int)
+        owner, mendelian = np.append(owner, grouping.position * ones), np.append(mendelian, ones)
     cross = sparse.coo_array(random.T @ sparse.diags_array(weight) @ random)
     information = cross.diagonal() + 1e-300
-    rival = levels.owner[cross.row] != levels.owner[cross.col]
+    rival = owner[cross.row] != owner[cross.col]
     own, other = cross.row[rival], cross.col[rival]
     shared = cross.data[rival] ** 2 / information[own]
-    prior = (variance * levels.mendelian)[other]
+    prior = (variances[owner] * mendelian)[other]
     noise = shared * prior / (1 + prior * np.maximum(information[other] - shared, 0))
-    return information / (1 + np.bincount(own, noise, len(information)))
+    return (information / (1 + np.bincount(own, noise, len(information))))[: levels.reduction.levels]
 
 
-def _level_information(levels: Levels, weight: Floats, variance: Floats) -> Floats:
+def _level_information(levels: Levels, weight: Floats, variances: Floats) -> Floats:
     """The precision that each level gets from its own records and from those of the levels that depend on it."""
-    information = _own_information(levels, weight, variance)
+    information, variance = _own_information(levels, weight, variances), variances[levels.owner]
     starts = levels.generation_starts
     for start, stop in zip(starts[-2::-1], starts[:0:-1], strict=True):
         own = information[start:stop]

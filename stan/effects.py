@@ -109,9 +109,10 @@ class StanEffects:
 
 
 def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> StanEffects:
-    """The effects of a stored posterior."""
+    """The effects of a stored posterior. One in format 1 has no `grouped`: nothing was integrated out by groups."""
+    marginal, by_groups = posterior.diagnostics["rotated"], posterior.diagnostics.get("grouped", False)
     return StanEffects(
-        cache(lambda: reduce(design, marginal=posterior.diagnostics["rotated"])),
+        cache(lambda: reduce(design, marginal=marginal, by_groups=by_groups)),
         posterior.seed,
         flat(posterior.hyper),
         flat(posterior.beta),
@@ -146,7 +147,11 @@ def _solve(reduction: Reduction, hyper: Floats, errors: Floats) -> Floats:
     covariance, kind = reduction.covariance(hyper), reduction.kinds[1]
     rows = reduction.rotation.apply(errors)
     if covariance.shape[1] == 1:
-        return reduction.rotation.undo(rows / covariance[kind, 0, 0])
+        weight = 1 / covariance[kind, 0, 0]
+        if grouping := reduction.grouping:
+            sums = grouping.matrix.T @ (weight * rows)
+            rows = rows - grouping.matrix @ (grouping.gain(weight, hyper[:, grouping.position]) * sums)
+        return reduction.rotation.undo(weight * rows)
     precision = np.linalg.inv(covariance.transpose(0, 3, 1, 2))[kind]
     solved = np.einsum("rdij,jrd->ird", precision, rows.reshape(covariance.shape[1], len(kind), -1))
     return reduction.rotation.undo(solved.reshape(rows.shape))

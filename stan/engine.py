@@ -66,7 +66,7 @@ def _sample(design: Design, marginal: bool, seed: int, effects: bool) -> Posteri
         marginals=marginals,
         effects=source.thinned(min(SAVED_DRAWS, SAVED_VALUES // max(reduction.levels, 1))) if effects else None,
         criteria=criteria,
-        diagnostics=diagnostics | {"rotated": marginal or rotated},
+        diagnostics=diagnostics | {"rotated": marginal or rotated, "grouped": reduction.grouping is not None},
         failures=failures_of(diagnostics),
         notes=(*notes, *cautions),
         seconds={**seconds, "total": time.perf_counter() - began},

@@ -77,8 +77,8 @@ class StanProgram:
         return replace(self, data=self.data | coordinate_data(Levels(self.reduction), hyper, eta))
 
 
-def reduce(design: Design, *, marginal: bool) -> Reduction:
-    return reduce_marginally(design) if marginal else reduce_design(design)
+def reduce(design: Design, *, marginal: bool, by_groups: bool = True) -> Reduction:
+    return reduce_marginally(design) if marginal else reduce_design(design, by_groups=by_groups)
 
 
 def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:

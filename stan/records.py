@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from .levels import matrix_data
 from .reduction import Reduction
 from .source import declared_by
 
@@ -29,8 +31,16 @@ def _kinds(reduction: Reduction) -> Data:
 def _gaussian(reduction: Reduction, correlated: bool) -> Data:
     load, kind = reduction.kinds
     response = reduction.rotation.apply(reduction.design.response)
-    traits = {"n_traits": load.shape[1], "load": load.transpose(1, 2, 0, 3)} if correlated else {}
-    return _kinds(reduction) | {"response": response, "kind_count": np.bincount(kind)} | traits
+    further = {"n_traits": load.shape[1], "load": load.transpose(1, 2, 0, 3)} if correlated else _groups(reduction)
+    return _kinds(reduction) | {"response": response, "kind_count": np.bincount(kind)} | further
+
+
+def _groups(reduction: Reduction) -> Data:
+    grouping, kind = reduction.grouping, reduction.kinds[1]
+    member = grouping.matrix.T if grouping else sparse.csr_array((0, len(kind)))
+    by_kind = member.power(2) @ sparse.csr_array((np.ones(len(kind)), kind, np.arange(len(kind) + 1)))
+    sizes = {"n_groups": member.shape[0], "group_owner": grouping.position + 1 if grouping else 0}
+    return sizes | matrix_data("member", member) | matrix_data("group_kinds", by_kind)
 
 
 def _outcomes(reduction: Reduction) -> Data:

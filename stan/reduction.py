@@ -2,6 +2,8 @@
 
 A level without offspring, whose effect reaches a single rotated record, only adds to that record's variance. That
 holds for Gaussian records, and for the liability of a binary record under the probit link.
+With one Gaussian trait, an independent term can go whole: each of its levels adds a matrix of rank one to the
+covariance of a group of records, which Woodbury's identity undoes.
 """
 
 from dataclasses import dataclass
@@ -14,8 +16,12 @@ from scipy import sparse
 from ..model.arrays import Flags, Floats, Integers
 from ..model.numeric.design import Design, Term
 from ..model.numeric.families import BinomialProbit
+from ..model.numeric.structures import Independent
 from .rotations import Rotation, candidate_rotations
 from .splits import Remainder, Split, needed_and_childless, split_levels
+
+SMALLEST_GROUPED_SHARE = 0.03
+"""Of the effects that are left. A smaller term costs more to integrate out than to sample."""
 
 
 def residual_load(rotation: Rotation) -> Floats:
@@ -32,6 +38,22 @@ def residual_load(rotation: Rotation) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
+class Grouping:
+    """The term that is integrated out by groups: where its variance is, and its Z (rows, groups), one entry a row."""
+
+    term: Term
+    matrix: sparse.csr_array
+
+    @property
+    def position(self) -> int:
+        return self.term.covariance.variances[0]
+
+    def gain(self, weight: Floats, variance: Floats | float) -> Floats:
+        """G, for which the rows' precision is W − W Z G Z' W. `weight` is W's diagonal, (rows,) or (rows, draws)."""
+        return variance / (1 + variance * (self.matrix.power(2).T @ weight))
+
+
+@dataclass(frozen=True, eq=False)
 class Reduction:
     """Stan's rows are known + X·beta + Z·effect, and each record's covariance among the traits is load @ moments.
 
@@ -45,6 +67,8 @@ class Reduction:
     load: Floats
     integrates: bool
     """Whether any recorded level is integrated out."""
+    grouping: Grouping | None = None
+    """What it adds to the covariance is not in `load`."""
 
     @cached_property
     def places(self) -> list[Integers]:
@@ -94,24 +118,36 @@ class Reduction:
         return np.tensordot(self.kinds[0], moments.T, 1)
 
 
-def reduce_design(design: Design) -> Reduction:
+def reduce_design(design: Design, *, by_groups: bool = True) -> Reduction:
     """The reduction, among the candidate rotations, that leaves the fewest effects to sample."""
     levels = [needed_and_childless(term) for term in design.terms]
     sizes = [term.covariance.size for term in design.terms]
-    options = [
-        (
-            rotation,
-            [childless & _confined(term, rotation) for term, (_, childless) in zip(design.terms, levels, strict=True)],
-        )
-        for rotation in candidate_rotations(design)
-    ]
-    rotation, integrated = max(options, key=lambda option: np.dot(sizes, [flags.sum() for flags in option[1]]))
+    options = (_integrable(rotation, levels, by_groups) for rotation in candidate_rotations(design))
+    rotation, integrated, grouping = max(options, key=lambda option: np.dot(sizes, [x.sum() for x in option[1]]))
     load, splits = residual_load(rotation), []
     for term, (needed, _), flags in zip(design.terms, levels, integrated, strict=True):
         splits.append(split_levels(term, needed & ~flags))
-        if flags.any():
+        if flags.any() and not (grouping and term is grouping.term):
             _add_load(load, term, splits[-1], rotation)
-    return Reduction(design, rotation, tuple(splits), load, any(flags.any() for flags in integrated))
+    return Reduction(design, rotation, tuple(splits), load, any(flags.any() for flags in integrated), grouping)
+
+
+def _integrable(
+    rotation: Rotation, levels: list[tuple[Flags, Flags]], by_groups: bool
+) -> tuple[Rotation, list[Flags], Grouping | None]:
+    """Each term's levels that can be integrated out. Grouping takes the term that would leave the most."""
+    design = rotation.design
+    flags = [childless & _confined(term, rotation) for term, (_, childless) in zip(design.terms, levels, strict=True)]
+    left = [np.sum(needed & ~gone) for (needed, _), gone in zip(levels, flags, strict=True)]
+    can_group = by_groups and design.is_gaussian and len(design.traits) == 1 and not design.correlations
+    worthwhile = np.flatnonzero(np.array(left) > SMALLEST_GROUPED_SHARE * sum(left))
+    for index in sorted(worthwhile, key=lambda index: -left[index]) if can_group else ():
+        if isinstance((term := design.terms[index]).structure, Independent):
+            matrix = rotation.apply_sparse(term.incidence()[0])
+            if np.diff(matrix.indptr).max() <= 1:
+                flags[index] = levels[index][0]
+                return rotation, flags, Grouping(term, matrix)
+    return rotation, flags, None
 
 
 def _confined(term: Term, rotation: Rotation) -> Flags:

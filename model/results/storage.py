@@ -18,7 +18,9 @@ from ..runtime.files import read_json, write_json
 from ..runtime.output import recover
 
 FORMAT_VERSION = 1
-STORE = "saved"
+"""Of the JSON files for people and their programs."""
+STORE, STORE_FORMAT = "saved", 2
+"""Format 1 differs only in which effects a Stan fit holds, and its diagnostics say which."""
 _PLAIN = ("engine", "seed", "criteria", "diagnostics", "seconds")
 
 
@@ -41,7 +43,7 @@ def write_store(folder: Path, model: Model, posterior: Posterior, made_with: dic
     }
     arrays = {f"{group}.{name}": x for group, named in groups.items() for name, x in named.items() if x is not None}
     np.savez(store / "posterior.npz", allow_pickle=False, **arrays)
-    header = {"format_version": FORMAT_VERSION, "versions": made_with, "has_effects": posterior.effects is not None}
+    header = {"format_version": STORE_FORMAT, "versions": made_with, "has_effects": posterior.effects is not None}
     write_json(store / "posterior.json", header | {k: getattr(posterior, k) for k in (*_PLAIN, "failures", "notes")})
 
 
@@ -55,10 +57,10 @@ def read_store(folder: Path) -> tuple[Model, Posterior, dict[str, Floats] | None
         raise InputError(f"{folder} is not a saved fit. {remedy}")
     with _explained(folder):
         header = read_json(store / "posterior.json")
-        if header["format_version"] != FORMAT_VERSION:
+        if header["format_version"] not in range(1, STORE_FORMAT + 1):
             raise InputError(
-                f"{folder} is in format {header['format_version']}, and this version of animalbayes reads format "
-                f"{FORMAT_VERSION}. Load it with the version that saved it, which its run.json names."
+                f"{folder} is in format {header['format_version']}, and this version of animalbayes reads up to "
+                f"format {STORE_FORMAT}. Load it with the version that saved it, which its run.json names."
             )
         groups: dict[str, dict[str, Any]] = {"marginals": {}, "weighted": {}, "sample_stats": {}, "effects": {}}
         with (store / "posterior.npz").open("rb") as stream:

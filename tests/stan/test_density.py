@@ -34,6 +34,8 @@ GAUSSIAN = {
     "sire": ("y ~ 0 + sire(sire)", {}),
     "no random term": ("y ~ x", {}),
     "repeated records": (REPEATED, {"records": "repeated"}),
+    "groups of rotated records": ("y ~ x + animal(id) + (1|id) + (1|dam)", {"records": "repeated"}),
+    "groups with a slope": ("y ~ x + animal(id) + (0 + x|year)", {}),
     "separate slopes": ("y ~ x + animal(id) + (1 + x||id)", {"records": "repeated"}),
     "zero sum": (MATERNAL, {"sum_to_zero": True}),
     "rounded inverse": (REPEATED, {"records": "repeated", "relatives": "rounded_inverse"}),
@@ -174,6 +176,18 @@ def check(joint, tmp_path):
 @pytest.mark.parametrize(("formula", "keys"), GAUSSIAN.values(), ids=GAUSSIAN)
 def test_gaussian_terms_and_priors(herd, check, formula, keys):
     check(herd.design(formula, **keys))
+
+
+@pytest.mark.parametrize(
+    ("case", "label"),
+    [("default priors", "dam"), ("groups of rotated records", "dam"), ("groups with a slope", "year, x")],
+)
+def test_the_largest_independent_term_is_integrated_out_by_groups(herd, case, label):
+    formula, keys = GAUSSIAN[case]
+    program = programs.compile_program(herd.design(formula, **keys))
+    names = program.names()
+    assert names[f"variance[{program.data['group_owner']}]"] == f"variance[{label}]"
+    assert not any(name.startswith(f"{label}[") for name in names.values())
 
 
 @pytest.mark.parametrize(("formula", "keys"), CORRELATED.values(), ids=CORRELATED)

@@ -15,6 +15,8 @@ REPEATED = "y ~ x + animal(id) + (1|id) + (1|year)"
 MODELS = {
     "maternal": ("y ~ x + animal(id) + maternal(dam) + (1|dam)", {}, False),
     "repeated": (REPEATED, {"records": "repeated"}, False),
+    "groups of rotated records": ("y ~ x + animal(id) + (1|id) + (1|dam)", {"records": "repeated"}, False),
+    "groups with a slope": ("y ~ x + animal(id) + (0 + x|year)", {}, False),
     "inverse": (REPEATED, {"records": "repeated", "relatives": "rounded_inverse"}, False),
     "dense": ("y ~ x + animal(id)", {"relatives": "relationship", "sum_to_zero": True}, False),
     "zero sum": (REPEATED, {"records": "repeated", "sum_to_zero": True}, False),
