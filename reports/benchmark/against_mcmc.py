@@ -49,7 +49,7 @@ def dense(job: Job, seed: int) -> Chains:
         )
         before = os.times()
         arguments = f"sample num_warmup=300 num_samples=1000 random seed={seed} data file=data.json output file=out.csv"
-        subprocess.run([program, *arguments.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([program, *arguments.split()], cwd=folder, check=True, capture_output=True)
         seconds = sum(os.times()[2:4]) - sum(before[2:4])
         return pd.read_csv(f"{folder}/out.csv", comment="#", usecols=["h2"]).to_numpy().T, seconds
 

@@ -1,10 +1,8 @@
 """Whole processes: the command line on ordinary input, a million animals, and a study of 14,000 fits."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import animalbayes as ab
@@ -20,14 +18,9 @@ MODEL_FILE = 'formula = "{}"\ndata = "records.csv"\npedigree = "pedigree.csv"\n'
 
 def run_command(*arguments: str | Path) -> tuple[float, float]:
     """The wall seconds and the peak gigabytes of `animalbayes ARGUMENTS`."""
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "animalbayes", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    command = [sys.executable, Path(__file__).with_name("meter.py"), sys.executable, "-m", "animalbayes", *arguments]
+    seconds, gigabytes = subprocess.check_output(list(map(str, command))).split()
+    return float(seconds), float(gigabytes)
 
 
 def write_inputs(folder: Path, pedigree: pd.DataFrame, records: pd.DataFrame, formula: str = "y ~ animal(id)") -> Path:
@@ -47,7 +40,6 @@ def measure(run: Run) -> pd.DataFrame:
         )
 
     add("`animalbayes --help`", 0.3, 5, "--help")
-    rows[0]["gigabytes"] = np.nan  # a child's peak is never below its parent's size
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for pedigree, target, runs in (
