@@ -167,7 +167,7 @@ def _boxes(result: Outcome, panel: Axes, samples: list[Floats]) -> None:
     outliers = {"marker": ".", "markersize": 2, "markeredgecolor": GREY}
     panel.boxplot(samples, positions=places, widths=0.55 * room, flierprops=outliers, medianprops={"color": INK})
     panel.set_ylabel(difference_name(result.study.options))
-    if panel.get_ylim()[1] > 100:  # large effects would flatten the boxes at which the test decides
+    if np.concatenate(samples).max() > 100:  # large effects would flatten the boxes at which the test decides
         panel.set_yscale("symlog", linthresh=10)
         panel.yaxis.set_major_formatter("{x:g}")
     _setting_axis(result, panel)
