@@ -90,7 +90,7 @@ class Comparison(Agreement, Printable):
 
 
 def files_of(engines: Iterable[str] | None) -> list[str]:
-    """All that a comparison of these engines, or of any, may write."""
+    """The names to check before a comparison of these engines, or of any, starts."""
     return [*FILES, *(f"{engine}/{name}" for engine in engines or ENGINES for name in fit_report.FILES)]
 
 

@@ -19,10 +19,9 @@ def add_matrix_gradient(gradient: Floats, covariance: Covariance, matrix: Floats
 
 def matrix_directions(covariance: Covariance) -> dict[int, Floats]:
     """The derivative of Σ with respect to each of its variances and covariances, by position."""
-    entries = [(k, k) for k in range(covariance.size)] + list(zip(*upper_triangle(covariance.size, 1), strict=True))
     directions = {}
-    for position, (row, column) in zip(covariance.variances + covariance.correlations, entries, strict=True):
-        directions[position] = direction = np.zeros((covariance.size, covariance.size))
+    for row, column in zip(*upper_triangle(covariance.size), strict=True):
+        directions[covariance.position(row, column)] = direction = np.zeros((covariance.size, covariance.size))
         direction[row, column] = direction[column, row] = 1
     return directions
 

@@ -116,8 +116,8 @@ class Coordinates:
             noise[position] = max((finer + link) / 2 / crowding, min(implied, 10 * parts[others].sum()))
         return noise / self._scale
 
-    def smooth(self, free: Floats, noise: Floats) -> Floats:
-        values = self.natural(free)
+    def smooth(self, natural: Floats, noise: Floats) -> Floats:
+        values = natural.copy(order="K")
         values[..., : self._variances] += noise
         if self.design.correlations:
             shrunk = values[..., self._correlations] / np.sqrt(values[..., self.design.correlated_pairs].prod(-1))

@@ -97,13 +97,16 @@ class _Explorer:
         known = self.place(np.array([point.free for point in self.points]))
         return Exploration(self.points, known, sample, self.place(sample.points), error, unusable)
 
+    def place(self, free: Floats) -> Floats:
+        return self.smooth(self.coordinates.natural(free))
+
     def _frame(self, free: Floats, weights: Floats) -> None:
         """Fit the smooth coordinates, and their centre and covariance, to weighted points from the posterior."""
         kept = resample(weights, min(len(weights), 64 * self.dimension))
         free = free[kept]
         low, typical, high = np.quantile(self.coordinates.hyper(self.coordinates.clip(free)), [0.16, 0.5, 0.84], axis=0)
         noise = self.coordinates.noise(typical, (high - low) / 2, self.best.evidence.sites)
-        self.place = partial(self.coordinates.smooth, noise=noise)
+        self.smooth = partial(self.coordinates.smooth, noise=noise)
         places = self.place(free)
         covariance = np.atleast_2d(np.cov(places.T))
         self.spread = places.mean(axis=0), covariance + np.diag(1e-4 * covariance.diagonal() + 1e-14)
@@ -120,7 +123,7 @@ class _Explorer:
         heights = np.array([point.height for point in self.points])
         values = np.array([point.evidence.value for point in self.points])[:, None]
         natural = np.array([point.evidence.gradient for point in self.points])[:, :, None]
-        coordinates, place, strata = self.coordinates, self.place, self.strata
+        coordinates, place, smooth, strata = self.coordinates, self.place, self.smooth, self.strata
         if strata:
             functions, slopes = strata.basis(coordinates.natural(free))
             values, natural = np.hstack([values, functions]), np.dstack([natural, slopes])
@@ -128,8 +131,10 @@ class _Explorer:
         surrogate = Surrogate(place(free), values, gradients, heights.max() - heights, *self.spread)
 
         def density(free: Floats) -> Floats:
-            further = strata.combine(surrogate.further, coordinates.natural(free)) if strata else 0.0
-            return surrogate(place(free), further) + coordinates.log_prior(free)
+            """It keeps this frame's `smooth`, since it is still called after the next frame is fitted."""
+            hyper = coordinates.natural(free)
+            further = strata.combine(surrogate.further, hyper) if strata else 0.0
+            return surrogate(smooth(hyper), further) + coordinates.log_prior(free)
 
         self.density, self.whiten = density, surrogate.whiten
         return density

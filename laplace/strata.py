@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from ..model.arrays import Floats, upper_triangle
+from ..model.arrays import Floats, indicator, upper_triangle
 from ..model.numeric.design import Design, Term
 
 CONTRASTS = 8
@@ -53,8 +53,7 @@ class Strata:
 
 def _loads(design: Design) -> Floats:
     """(strata, traits, traits, count), such that S = loads @ values."""
-    count = len(design.record)
-    to_records = sparse.csr_array((np.ones(count), design.record, np.arange(count + 1)))
+    to_records = indicator(design.record)
     gathers = [[sparse.csr_array(matrix.T @ to_records) for matrix in term.incidence()] for term in design.terms]
     contrasts = np.hstack([_contrasts(design, gathers, main) for main in range(len(design.terms))])
     loads = np.zeros((contrasts.shape[1], len(design.traits), len(design.traits), len(design.hyper_names)))

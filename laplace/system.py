@@ -15,7 +15,7 @@ from scipy import sparse
 
 from ..model.algebra.cholesky import Analysis
 from ..model.algebra.elimination import locate
-from ..model.arrays import Floats, Integers
+from ..model.arrays import Floats, Integers, indicator, upper_triangle
 from ..model.errors import InputError
 from ..model.numeric.design import Design, ZeroSum
 from ..model.numeric.likelihood import Residuals
@@ -98,8 +98,7 @@ class System:
         return counts
 
     def _pattern(self, design: Design) -> sparse.csc_array:
-        by_record = sparse.csr_array((np.ones(len(design.record)), design.record, np.arange(len(design.record) + 1)))
-        touched = abs(self.matrix) if len(design.traits) == 1 else by_record.T @ abs(self.matrix)
+        touched = abs(self.matrix) if len(design.traits) == 1 else indicator(design.record).T @ abs(self.matrix)
         blocks = [
             sparse.block_array(
                 [[abs(term.structure.precision)] * term.covariance.size] * term.covariance.size, format="csc"
@@ -114,7 +113,7 @@ class System:
         positions, values = [np.empty(0, np.int32)], [np.empty(0)]
         for term, where in zip(self.terms, self.slices, strict=True):
             entries, size = term.structure.precision.tocoo(), term.structure.size
-            for first, second in zip(*np.triu_indices(term.covariance.size), strict=True):
+            for first, second in zip(*upper_triangle(term.covariance.size), strict=True):
                 keep = (entries.data != 0) & ((entries.row >= entries.col) | (first != second))
                 rows, columns = entries.row[keep] + first * size, entries.col[keep] + second * size
                 positions.append(self.analysis.locate(rows + where.start, columns + where.start))

@@ -88,7 +88,6 @@ def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:
     check_limit("random effects for Stan to sample", reduction.levels)
     levels, hyperparameters, fixed = Levels(reduction), Hyperparameters(design), design.fixed
     rows, columns = reduction.fixed.shape
-    correlated = bool(design.correlations) or len(design.traits) > 1
     sparse_fixed = _is_large_and_sparse(reduction.fixed)
     sparse_random = not (marginal and reduction.levels)
     data = {
@@ -103,9 +102,9 @@ def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:
         **matrix_data("X", reduction.fixed, as_sparse=sparse_fixed),
         **matrix_data("Z", reduction.random, as_sparse=sparse_random),
         **coordinate_data(levels, hyperparameters.guess, None),
-        **record_data(reduction, correlated=correlated),
+        **record_data(reduction),
     }
-    shape = {"correlated": correlated, "sparse_fixed": sparse_fixed, "sparse_random": sparse_random}
+    shape = {"correlated": design.is_multivariate, "sparse_fixed": sparse_fixed, "sparse_random": sparse_random}
     return StanProgram(render(design.family, dense_terms=len(levels.dense), **shape), data, reduction)
 
 

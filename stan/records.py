@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..model.arrays import indicator
 from .levels import matrix_data
 from .reduction import Reduction
 from .source import declared_by
@@ -12,11 +13,11 @@ from .source import declared_by
 type Data = dict[str, Any]
 
 
-def record_data(reduction: Reduction, *, correlated: bool) -> Data:
+def record_data(reduction: Reduction) -> Data:
     """Of all the forms in which the records are on offer, those that the family's fragment declares."""
     design = reduction.design
     if design.is_gaussian:
-        return _gaussian(reduction, correlated)
+        return _gaussian(reduction)
     forms = (form(reduction) for form in (_outcomes, _trials, _counts, _zeros, _distinct, _kinds))
     wanted = declared_by(design.family)
     return {name: value for form in forms for name, value in form.items() if name in wanted}
@@ -28,9 +29,9 @@ def _kinds(reduction: Reduction) -> Data:
     return counts | {"kind": kind + 1, "load": load[:, 0, 0]}
 
 
-def _gaussian(reduction: Reduction, correlated: bool) -> Data:
+def _gaussian(reduction: Reduction) -> Data:
     load, kind = reduction.kinds
-    response = reduction.rotation.apply(reduction.design.response)
+    response, correlated = reduction.rotation.apply(reduction.design.response), reduction.design.is_multivariate
     further = {"n_traits": load.shape[1], "load": load.transpose(1, 2, 0, 3)} if correlated else _groups(reduction)
     return _kinds(reduction) | {"response": response, "kind_count": np.bincount(kind)} | further
 
@@ -38,7 +39,7 @@ def _gaussian(reduction: Reduction, correlated: bool) -> Data:
 def _groups(reduction: Reduction) -> Data:
     grouping, kind = reduction.grouping, reduction.kinds[1]
     member = grouping.matrix.T if grouping else sparse.csr_array((0, len(kind)))
-    by_kind = member.power(2) @ sparse.csr_array((np.ones(len(kind)), kind, np.arange(len(kind) + 1)))
+    by_kind = member.power(2) @ indicator(kind)
     sizes = {"n_groups": member.shape[0], "group_owner": grouping.position + 1 if grouping else 0}
     return sizes | matrix_data("member", member) | matrix_data("group_kinds", by_kind)
 

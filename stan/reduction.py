@@ -138,10 +138,11 @@ def _integrable(
     """Each term's levels that can be integrated out. Grouping takes the term that would leave the most."""
     design = rotation.design
     flags = [childless & _confined(term, rotation) for term, (_, childless) in zip(design.terms, levels, strict=True)]
+    if not by_groups or not design.is_gaussian or design.is_multivariate:
+        return rotation, flags, None
     left = [np.sum(needed & ~gone) for (needed, _), gone in zip(levels, flags, strict=True)]
-    can_group = by_groups and design.is_gaussian and len(design.traits) == 1 and not design.correlations
     worthwhile = np.flatnonzero(np.array(left) > SMALLEST_GROUPED_SHARE * sum(left))
-    for index in sorted(worthwhile, key=lambda index: -left[index]) if can_group else ():
+    for index in sorted(worthwhile, key=lambda index: -left[index]):
         if isinstance((term := design.terms[index]).structure, Independent):
             matrix = rotation.apply_sparse(term.incidence()[0])
             if np.diff(matrix.indptr).max() <= 1:

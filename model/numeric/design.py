@@ -198,6 +198,11 @@ class Design:
         return self.family.size_key == "trials" and bool((self.size == 1).all())
 
     @property
+    def is_multivariate(self) -> bool:
+        """Whether there are several traits, or correlated effects on one."""
+        return bool(self.correlations) or len(self.traits) > 1
+
+    @property
     def record_count(self) -> int:
         return int(self.record[-1]) + 1
 

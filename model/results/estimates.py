@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, upper_triangle
 from ..numeric.posterior import MARGINAL_COLUMNS
 from ..numeric.summary import describe
 from ..presentation.printing import Block, Printable
@@ -45,7 +44,7 @@ class CovarianceMatrix(Printable):
 
     def summary(self) -> pd.DataFrame:
         """One row for each variance and covariance."""
-        pairs = zip(*np.triu_indices(len(self.labels)), strict=True)
+        pairs = zip(*upper_triangle(len(self.labels)), strict=True)
         entries = {f"{self.labels[i]}; {self.labels[j]}": self.draws[:, i, j] for i, j in pairs}
         return Estimates(self.title, entries).summary()
 
