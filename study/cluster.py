@@ -10,6 +10,9 @@ from typing import Any
 from ..model.errors import EngineError, InputError
 from .replicates import Plan, Row, Task
 
+PATIENCE = 20.0
+"""Seconds after which a finished fit is asked for again: Dask can lose a request, and never gives up on one."""
+
 _opened = threading.local()
 
 
@@ -27,18 +30,26 @@ def run_on_cluster(plan: Plan, tasks: Sequence[Task], scheduler: Any) -> Generat
         futures = client.map(_run, list(map(list, tasks)), pure=False, shipped=shipped, name=name, expected=expected)
         pending = dict(zip(futures, tasks, strict=True))
         try:
-            for future, outcome in distributed.as_completed(futures, with_results=True, raise_errors=False):
-                task = pending.pop(future)
-                if future.status == "finished":
-                    yield outcome
-                elif future.status == "error" and isinstance(future.exception(), distributed.KilledWorker):
-                    yield task.failed("Several workers died during this fit. They may lack memory.")
-                else:
-                    cause = future.exception() if future.status == "error" else "its tasks were cancelled"
-                    raise EngineError(f"The cluster could not run the study: {cause}. Run it again to resume.")
+            for future in distributed.as_completed(futures):
+                yield _collect(future, pending.pop(future))
         finally:
             if pending and client.status == "running":
                 client.cancel(list(pending))
+
+
+def _collect(future: Any, task: Task) -> Row:
+    """The row of a future that has ended. If its worker has died since, this waits for the fit to be made again."""
+    from distributed import KilledWorker
+
+    while True:
+        try:
+            return future.result(timeout=PATIENCE)
+        except KilledWorker:
+            return task.failed("Several workers died during this fit. They may lack memory.")
+        except Exception as error:
+            if not isinstance(error, TimeoutError) or future.status == "error":
+                cause = "its tasks were cancelled" if future.cancelled() else error
+                raise EngineError(f"The cluster could not run the study: {cause}. Run it again to resume.") from error
 
 
 def _connect(address: Any) -> Any:

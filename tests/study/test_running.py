@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import subprocess
@@ -74,6 +75,25 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(path, expected)
         few = ab.Study.from_file(path, replicates=2).run(scheduler=client)
     pd.testing.assert_frame_equal(result.replicates, expected, check_exact=True)
     pd.testing.assert_frame_equal(few.replicates, expected[:2], check_exact=True)
+
+
+def test_a_request_that_the_cluster_loses_is_made_again(path, expected, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("animalbayes.study.cluster.PATIENCE", 0.5)
+    options = {"n_workers": 1, "processes": False, "host": "tcp://127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, direct_to_workers=False) as client:
+        requests = []
+
+        async def gather(keys):
+            requests.append(keys)
+            if len(requests) == 1:
+                await asyncio.Event().wait()
+            return await cluster.scheduler.gather(keys)
+
+        cluster.scheduler.handlers["gather"] = gather
+        result = ab.Study.from_file(path, replicates=2).run(scheduler=client)
+    assert requests[0] == requests[1]
+    pd.testing.assert_frame_equal(result.replicates, expected[:2], check_exact=True)
 
 
 def test_a_killed_script_resumes(path, expected, tmp_path):
