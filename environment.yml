@@ -20,6 +20,9 @@ dependencies:
   - jinja2
   - rich
   - openpyxl
+  - charset-normalizer
+  - pyarrow-core
+  - loky
   - filelock
   - platformdirs
   - threadpoolctl
@@ -27,5 +30,9 @@ dependencies:
   - pytest
   - pytest-xdist
   - hypothesis
+  - polars
   - ruff=0.16
   - mypy=1.20
+  - pip:
+      - bed-reader>=1.1
+      - dendropy>=5

@@ -8,53 +8,53 @@ from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "Model": "model.building.model",
-    "Fit": "model.results.fit",
-    "fit": "compare.fitting",
-    "load": "compare.fitting",
-    "FitWarning": "compare.fitting",
+    "Fit": "results.fit",
+    "fit": "fitting.fits",
+    "load": "fitting.fits",
+    "FitWarning": "fitting.fits",
     "Comparison": "compare.comparison",
     "Tolerance": "compare.metrics",
     "compare_engines": "compare.running",
     "compare_fits": "compare.running",
     "stan_program": "compare.running",
-    "describe_pedigree": "model.inputs.pedigree_description",
-    "island_pedigree": "study.populations",
-    "livestock_pedigree": "study.populations",
-    "StudyResult": "study.result",
-    "Selection": "study.selection",
-    "select": "study.selection",
-    "Sensitivity": "study.sensitivity",
-    "prior_sensitivity": "study.sensitivity",
-    "simulate": "study.simulation",
+    "describe_pedigree": "inputs.pedigree_description",
+    "island_pedigree": "study.simulate.populations",
+    "livestock_pedigree": "study.simulate.populations",
+    "StudyResult": "study.summarise.result",
+    "Selection": "study.model_choice.selection",
+    "select": "study.model_choice.selection",
+    "Sensitivity": "study.model_choice.sensitivity",
+    "prior_sensitivity": "study.model_choice.sensitivity",
+    "simulate": "study.simulate.responses",
     "Study": "study.study",
-    "InputError": "model.errors",
-    "EngineError": "model.errors",
+    "InputError": "common.errors",
+    "EngineError": "common.errors",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from .common.errors import EngineError as EngineError
+    from .common.errors import InputError as InputError
     from .compare.comparison import Comparison as Comparison
-    from .compare.fitting import FitWarning as FitWarning
-    from .compare.fitting import fit as fit
-    from .compare.fitting import load as load
     from .compare.metrics import Tolerance as Tolerance
     from .compare.running import compare_engines as compare_engines
     from .compare.running import compare_fits as compare_fits
     from .compare.running import stan_program as stan_program
+    from .fitting.fits import FitWarning as FitWarning
+    from .fitting.fits import fit as fit
+    from .fitting.fits import load as load
+    from .inputs.pedigree_description import describe_pedigree as describe_pedigree
     from .model.building.model import Model as Model
-    from .model.errors import EngineError as EngineError
-    from .model.errors import InputError as InputError
-    from .model.inputs.pedigree_description import describe_pedigree as describe_pedigree
-    from .model.results.fit import Fit as Fit
-    from .study.populations import island_pedigree as island_pedigree
-    from .study.populations import livestock_pedigree as livestock_pedigree
-    from .study.result import StudyResult as StudyResult
-    from .study.selection import Selection as Selection
-    from .study.selection import select as select
-    from .study.sensitivity import Sensitivity as Sensitivity
-    from .study.sensitivity import prior_sensitivity as prior_sensitivity
-    from .study.simulation import simulate as simulate
+    from .results.fit import Fit as Fit
+    from .study.model_choice.selection import Selection as Selection
+    from .study.model_choice.selection import select as select
+    from .study.model_choice.sensitivity import Sensitivity as Sensitivity
+    from .study.model_choice.sensitivity import prior_sensitivity as prior_sensitivity
+    from .study.simulate.populations import island_pedigree as island_pedigree
+    from .study.simulate.populations import livestock_pedigree as livestock_pedigree
+    from .study.simulate.responses import simulate as simulate
     from .study.study import Study as Study
+    from .study.summarise.result import StudyResult as StudyResult
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from .model.errors import EngineError, InputError
+from .common.errors import EngineError, InputError
 from .statuses import BAD_INPUT, FAILED, INTERRUPTED
 
 ENGINE_HELP = "laplace (the default), laplace-classic, stan or stan-marginal"
@@ -99,7 +99,7 @@ def main(argv: list[str] | None = None) -> int:
     atexit.register(gc.freeze)
     try:
         from . import commands
-        from .compare.fitting import FitWarning
+        from .fitting.fits import FitWarning
 
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # commands report these themselves
             return getattr(commands, f"run_{arguments.command}")(arguments)

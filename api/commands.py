@@ -4,17 +4,17 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from .compare import fit_report
+from .common.errors import InputError
+from .common.runtime.display import showing_progress
+from .common.runtime.files import write_csv
+from .common.runtime.output import check_output, writing
+from .common.runtime.progress import announce
 from .compare.comparison import files_of
-from .compare.fitting import fit
 from .compare.running import compare_engines, stan_program
+from .fitting.fits import fit
+from .inputs.pedigree_description import describe_pedigree
 from .model.building.model import Model
-from .model.errors import InputError
-from .model.inputs.pedigree_description import describe_pedigree
-from .model.runtime.display import showing_progress
-from .model.runtime.files import write_csv
-from .model.runtime.output import check_output, writing
-from .model.runtime.progress import announce
+from .results.report import fit_report
 from .statuses import BAD_INPUT, DONE, FAILED
 
 
@@ -73,7 +73,7 @@ def run_pedigree(arguments: Namespace) -> int:
 
 def run_study(arguments: Namespace) -> int:
     from .study.study import Study
-    from .study.verdicts import MOST_FAILED
+    from .study.summarise.verdicts import MOST_FAILED
 
     with showing_progress(always=True):
         announce("Reading the study")
@@ -84,7 +84,7 @@ def run_study(arguments: Namespace) -> int:
 
 
 def run_select(arguments: Namespace) -> int:
-    from .study.selection import FILES, select
+    from .study.model_choice.selection import FILES, select
 
     check_output(arguments.out, FILES)
     with showing_progress(always=True):
@@ -95,7 +95,7 @@ def run_select(arguments: Namespace) -> int:
 
 
 def run_demo(arguments: Namespace) -> int:
-    from .study import demo
+    from . import demo
 
     failures: tuple[str, ...] = ()
     with showing_progress(always=True):

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..model.results.breeding import all_effects
-from ..model.results.fit import Fit
+from ..results.effects.breeding import all_effects
+from ..results.fit import Fit
 from .metrics import DEFAULT_TOLERANCE, Tolerance, Verdict, compare_marginals, effect_agreement, overall
 
 

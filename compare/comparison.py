@@ -5,21 +5,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..model.presentation.printing import Block, Printable
-from ..model.results.storage import FORMAT_VERSION
-from ..model.runtime.display import showing_progress
-from ..model.runtime.files import read_json, write_csv, write_json
-from ..model.runtime.output import INCOMPLETE, RESULT, Location, our_files, writing
-from ..model.runtime.progress import announce
-from . import fit_report, wording
+from ..common.presentation.printing import Block, Printable
+from ..common.runtime.display import showing_progress
+from ..common.runtime.files import read_json, write_csv, write_json
+from ..common.runtime.output import INCOMPLETE, RESULT, Location, our_files, writing
+from ..common.runtime.progress import announce
+from ..fitting.engines import ENGINES
+from ..results.report import fit_report
+from ..results.report.wording import headline
+from ..results.storage.saved_fit import FORMAT_VERSION
+from . import wording
 from .agreement import Agreement
 from .comparison_report import write_comparison_report
-from .engines import ENGINES
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
-    from ..model.presentation.plotting import Chart
+    from ..common.presentation.plotting import Chart
 
 PRINTED = ["mean", "reference_mean", "difference", "difference_mcse", "sd_ratio", "overlap", "verdict"]
 FILES = ("comparison.csv", "comparison.json", "report.html", "posteriors.png", "accuracy.png", "breeding_values.png")
@@ -35,7 +37,7 @@ class Comparison(Agreement, Printable):
 
     def plot(self, parameters: list[str] | None = None) -> "Chart":
         """The engines' posterior densities side by side, as a matplotlib figure."""
-        from .figures import posteriors
+        from ..results.report.figures import posteriors
 
         return posteriors(self.fits, parameters)
 
@@ -81,7 +83,7 @@ class Comparison(Agreement, Printable):
 
     def blocks(self) -> Iterable[Block]:
         yield self.recommendation
-        yield wording.headline(self.best_fit)
+        yield headline(self.best_fit)
         yield "\n".join(wording.finding(self, name) for name in self.verdicts)
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
         yield self.table.loc[self.table["verdict"] != "", PRINTED]

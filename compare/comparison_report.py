@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..model.presentation.printing import format_criteria, format_table
-from ..model.results.breeding import direct_effects
+from ..common.presentation.pages import write_page
+from ..common.presentation.printing import format_criteria, format_table
+from ..results.effects.breeding import direct_effects
+from ..results.fit import varying
+from ..results.report.wording import headline
 from . import wording
 from .agreement import Agreement
-from .metrics import varying
-from .pages import TEMPLATES, write_page
 
 if TYPE_CHECKING:
-    from ..model.presentation.plotting import Chart
+    from ..common.presentation.plotting import Chart
 
 
 def write_comparison_report(comparison: Agreement, folder: Path) -> None:
@@ -21,11 +22,11 @@ def write_comparison_report(comparison: Agreement, folder: Path) -> None:
     criteria = {name: format_criteria(fit.criteria) for name, fit in comparison.fits.items()}
     write_page(
         folder,
-        TEMPLATES / "comparison.html",
+        Path(__file__).parent / "templates" / "comparison.html",
         _figures(comparison),
         comparison=comparison,
         recommendation=wording.recommendation(comparison),
-        headline=wording.headline(comparison.best_fit),
+        headline=headline(comparison.best_fit),
         findings=[wording.finding(comparison, name) for name in comparison.verdicts],
         methods={fit.engine: wording.METHODS[fit.engine] for fit in comparison.fits.values()},
         notes=wording.notes(comparison),
@@ -36,18 +37,19 @@ def write_comparison_report(comparison: Agreement, folder: Path) -> None:
 
 
 def _figures(comparison: Agreement) -> dict[str, "Chart"]:
+    from ..results.report.figures import posteriors, traces
     from . import figures
 
     fits, reference = comparison.fits, comparison.reference
     if not varying(comparison.best_fit):
         return {}
-    charts = {"posteriors": figures.posteriors(fits)}
+    charts = {"posteriors": posteriors(fits)}
     if len(comparison.table):
         charts["accuracy"] = figures.accuracy(comparison.table, fits, comparison.tolerance)
     if reference and len(comparison.breeding_values) and (direct := direct_effects(comparison.best_fit.design)):
         values = {name: fit.breeding_values(direct[0].component.label) for name, fit in fits.items()}
         charts["breeding_values"] = figures.breeding_scatter(values, reference, fits)
-    return charts | {f"traces_{name}": figures.traces(fit) for name, fit in fits.items() if fit.posterior.is_markov}
+    return charts | {f"traces_{name}": traces(fit) for name, fit in fits.items() if fit.posterior.is_markov}
 
 
 def _estimates(comparison: Agreement) -> pd.DataFrame:

@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ..model.arrays import Floats
-from ..model.errors import InputError
-from ..model.names import kind_of
-from ..model.numeric.summary import is_constant
-from ..model.presentation.density import smooth_density
-from ..model.results.fit import Fit
-from ..model.results.inference_data import monte_carlo_error
+from ..common.arrays import Floats
+from ..common.errors import InputError
+from ..common.names import kind_of
+from ..common.presentation.density import smooth_density
+from ..results.fit import Fit, varying
+from ..results.inference_data import monte_carlo_error
 
 type Verdict = Literal["agree", "differ", "inconclusive"]
 
@@ -52,11 +51,6 @@ DEFAULT_TOLERANCE = Tolerance()
 def overall(verdicts: Iterable[str]) -> Verdict:
     found = set(verdicts)
     return "differ" if "differ" in found else "agree" if found - {""} == {"agree"} else "inconclusive"
-
-
-def varying(fit: Fit) -> list[str]:
-    """The parameters that are not held at a known value."""
-    return [name for name, draws in fit.draws.items() if not is_constant(draws)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
+from ..common.errors import InputError
+from ..common.runtime.display import showing_progress
+from ..common.runtime.output import Location
+from ..fitting.engines import DEFAULT_SEED, ENGINES, LAPLACE_ENGINES, STAN_ENGINES, check_engine, compared_by_default
+from ..fitting.fits import FitWarning, check_request, fit, load
 from ..model.building.model import Model
-from ..model.errors import InputError
-from ..model.results.fit import Fit
-from ..model.runtime.display import showing_progress
-from ..model.runtime.output import Location
+from ..results.fit import Fit
 from .comparison import Comparison
-from .engines import DEFAULT_SEED, ENGINES, LAPLACE_ENGINES, STAN_ENGINES, check_engine, compared_by_default
-from .fitting import FitWarning, check_request, fit, load
 from .metrics import DEFAULT_TOLERANCE, Tolerance
 
 if TYPE_CHECKING:
-    from ..stan.program import StanProgram
+    from ..stan.tuned.program import StanProgram
 
 TRUST = (*STAN_ENGINES, *LAPLACE_ENGINES)
 """The reference is the first of these that is present."""
@@ -83,6 +83,6 @@ def _difference(first: Model, second: Model) -> str:
 
 def stan_program(model: Model, *, marginal: bool = False) -> "StanProgram":
     """The program that `stan` runs, or `stan-marginal`: its `.code`, its `.data`, `.export(folder)`, `.compile()`."""
-    from ..stan.program import compile_program
+    from ..stan.tuned.program import compile_program
 
     return compile_program(model.design, marginal=marginal)

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from ..model.numeric.design import Design
-from ..model.numeric.posterior import Posterior, WeightedSample
-from ..model.runtime.progress import announce
+from ..common.runtime.progress import announce
+from ..model.design import Design
+from ..results.posterior import Posterior, WeightedSample
 from .clock import phases
-from .conditional import LatentModel
-from .coordinates import Coordinates
-from .correction import correct_for_skew
-from .draws import LaplaceEffects, Recipe
-from .exploration import Exploration, explore
-from .integrators import choose_integrator
-from .latent import beta_marginals, effect_marginals, integrate_latent, sample_rates
-from .nodes import choose_nodes
-from .propagation import Propagation
-from .system import system_for
+from .hyperparameters.coordinates import Coordinates
+from .hyperparameters.exploration import Exploration, explore
+from .hyperparameters.support_points import choose_nodes
+from .likelihood.integrators import choose_integrator
+from .likelihood.propagation import Propagation
+from .posterior.draws import LaplaceEffects, Recipe
+from .posterior.marginals import beta_marginals, effect_marginals, integrate_latent, sample_rates
+from .posterior.skew_correction import correct_for_skew
+from .solver.conditional import LatentModel
+from .solver.system import system_for
 from .threads import threads_for
 
 LARGEST_ERROR = 0.5

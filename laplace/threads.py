@@ -7,8 +7,8 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from ..model.arrays import Floats
-from ..model.runtime.cores import thread_pools
+from ..common.arrays import Floats
+from ..common.runtime.cores import thread_pools
 
 SMALLEST_THREADED_CORE = 2000
 SMALLEST_SHARE = 10_000

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..model.numeric.design import Design
-from ..model.numeric.posterior import Posterior, flat
-from ..model.runtime.cores import thread_pools
-from .chains import Chains
-from .diagnostics import describe_run, failures_of
-from .draws import Draws
-from .effects import StanEffects
-from .marginal import main_term, obstacle
-from .processes import exit_on_terminate
-from .program import StanProgram, compile_program
-from .sampler import Sampler
-from .summaries import summarise_effects
-from .toolchain import require_cmdstan
+from ..common.runtime.cores import thread_pools
+from ..model.design import Design
+from ..results.posterior import Posterior, flat
+from .sampling.chains import Chains
+from .sampling.processes import exit_on_terminate
+from .sampling.toolchain import require_cmdstan
+from .tuned.diagnostics import describe_run, failures_of
+from .tuned.draws import Draws
+from .tuned.effects import StanEffects
+from .tuned.marginal import main_term, obstacle
+from .tuned.program import StanProgram, compile_program
+from .tuned.sampler import Sampler
+from .tuned.summaries import summarise_effects
 
 SUMMARY_DRAWS = 4000
 SAVED_DRAWS, SAVED_VALUES = 1000, 20_000_000

@@ -5,7 +5,7 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
-from ..model.errors import InputError, choice
+from ..common.errors import InputError, choice
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:

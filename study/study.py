@@ -9,21 +9,21 @@ from typing import Any
 
 import pandas as pd
 
-from ..model.errors import InputError
-from ..model.runtime.cores import available_cores
-from ..model.runtime.display import showing_progress
-from ..model.runtime.output import Location, check_output
-from ..model.runtime.progress import announce
+from ..common.errors import InputError
+from ..common.runtime.cores import available_cores
+from ..common.runtime.display import showing_progress
+from ..common.runtime.output import Location, check_output
+from ..common.runtime.progress import announce
 from .checks import whole
-from .cluster import run_on_cluster
-from .journal import journal, left_by_another_version
-from .local import run_locally
-from .outline import Outline
-from .replicates import ERROR, Row, Task
-from .result import FILES, StudyResult
-from .resuming import check_same_data, identity, truths_as_stored
-from .simulation import as_records
-from .study_file import read_study_file
+from .plan.replicates import ERROR, Row, Task
+from .plan.specification import Outline
+from .plan.study_file import read_study_file
+from .run.cluster import run_on_cluster
+from .run.journal import journal, left_by_another_version
+from .run.local import run_locally
+from .run.resuming import check_same_data, identity, truths_as_stored
+from .simulate.responses import as_records
+from .summarise.result import FILES, StudyResult
 
 REPLICATES_IN_TURN = 10
 
@@ -83,7 +83,7 @@ class Study(Outline):
         if workers is not None and scheduler is not None:
             raise InputError("Give `workers` or `scheduler`, not both: a cluster has its own workers.")
         if scheduler is None and self.options.reference:
-            from ..stan.toolchain import require_cmdstan
+            from ..stan.sampling.toolchain import require_cmdstan
 
             try:
                 require_cmdstan()

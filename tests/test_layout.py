@@ -7,19 +7,21 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-IN_MODEL = ("runtime", "algebra", "numeric", "presentation", "inputs", "formula", "building", "results")
-LAYERS = ["model", *(f"model/{name}" for name in IN_MODEL), "laplace", "stan", "compare", "study", "api"]
+LAYERS = (
+    *("common", "structures", "inputs", "model", "results", "laplace", "stan", "fitting"),
+    *("compare", "genomics", "study", "api"),
+)
 
 
-def package_of(folder):
-    return "animalbayes" if folder == "api" else f"animalbayes.{folder.replace('/', '.')}"
+def package_of(path):
+    return ".".join(["animalbayes", *path.parent.relative_to(ROOT).parts]).replace("animalbayes.api", "animalbayes")
 
 
-MODULES = {f"{package_of(layer)}.{path.stem}": path for layer in LAYERS for path in (ROOT / layer).glob("*.py")}
+MODULES = {f"{package_of(path)}.{path.stem}": path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")}
 
 
 def layer_of(module):
-    return MODULES[module].parent.relative_to(ROOT).as_posix()
+    return MODULES[module].relative_to(ROOT).parts[0]
 
 
 def imported_by(module):
@@ -32,7 +34,7 @@ def imported_by(module):
 
 def test_no_folder_imports_a_later_one_and_the_engines_do_not_meet():
     links = {(layer_of(module), layer_of(other)) for module in MODULES for other in imported_by(module)}
-    assert ("compare", "stan") in links and ("stan", "laplace") not in links
+    assert ("fitting", "stan") in links and ("stan", "laplace") not in links
     assert not [(own, other) for own, other in links if LAYERS.index(other) > LAYERS.index(own)]
 
 
@@ -42,7 +44,5 @@ def test_no_modules_import_each_other():
 
 
 def test_every_folder_is_installed():
-    tops = {layer.partition("/")[0] for layer in LAYERS}
-    folders = {path.parent.relative_to(ROOT).as_posix() for top in tops for path in (ROOT / top).rglob("*.py")}
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    assert folders == set(LAYERS) and set(listed) == set(map(package_of, folders))
+    assert set(listed) == set(map(package_of, MODULES.values()))

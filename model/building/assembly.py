@@ -7,18 +7,18 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
-from ..arrays import Flags
-from ..errors import InputError
+from ...common.arrays import Flags
+from ...common.errors import InputError
+from ...common.limits import check_limit
+from ...common.names import join_label
+from ...inputs.ids import distinct, locate
+from ...inputs.pedigree_reader import PedigreeFile
+from ...inputs.settings import Settings
+from ..design import Component, Covariance, Design, FixedEffects, Groups, Term, ZeroSum
+from ..families.catalogue import Gaussian
 from ..formula.coding import Coder
 from ..formula.grammar import Formula
-from ..inputs.ids import distinct, locate
-from ..inputs.pedigree_reader import PedigreeFile
-from ..inputs.prior_settings import PriorSettings
-from ..inputs.settings import Settings
-from ..limits import check_limit
-from ..names import join_label
-from ..numeric.design import Component, Covariance, Design, FixedEffects, Groups, Term, ZeroSum
-from ..numeric.families import Gaussian
+from ..parameters.prior_settings import PriorSettings
 from .cautions import data_notes, identifiability
 from .encoding import Encoded, Encoder, group_columns, total_offset
 from .fixed_effects import trait_effects

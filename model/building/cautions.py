@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
-from ..arrays import Floats, Integers
-from ..errors import first_few
-from ..inputs.ids import quote
-from ..numeric.design import Design, Term
-from ..numeric.pedigree import Pedigree
-from ..numeric.priors import Partition, Single
-from ..numeric.structures import DenseMatrix
+from ...common.arrays import Floats, Integers
+from ...common.errors import first_few
+from ...inputs.ids import quote
+from ...structures.matrices import DenseMatrix
+from ...structures.pedigree import Pedigree
+from ..design import Design, Term
+from ..parameters.priors import Partition, Single
 from .encoding import Encoder
 from .random_terms import Bundle
 from .records import Records

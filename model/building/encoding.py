@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Flags, Floats, Integers
-from ..errors import InputError
+from ...common.arrays import Flags, Floats, Integers
+from ...common.errors import InputError
+from ...inputs.columns import read_numbers
+from ...inputs.tables import Table
 from ..formula.coding import Coder, Scope, side_by_side
 from ..formula.grammar import Formula
-from ..inputs.columns import read_numbers
-from ..inputs.tables import Table
 from .fixed_effects import TraitEffects
 from .random_terms import Bundle
 from .records import RecordReader, Records

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from ..algebra.gram import centred_gram, independent_columns
-from ..arrays import Flags, Floats
-from ..errors import InputError, first_few
+from ...common.algebra.gram import centred_gram, independent_columns
+from ...common.arrays import Flags, Floats
+from ...common.errors import InputError, first_few
+from ..families.catalogue import Family, Gaussian
 from ..formula.coding import Block, side_by_side
-from ..inputs.prior_settings import PriorSettings
-from ..numeric.distributions import Distribution
-from ..numeric.families import Family, Gaussian
+from ..parameters.distributions import Distribution
+from ..parameters.prior_settings import PriorSettings
 
 GAUSSIAN_PRIOR_SDS = 10.0
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Floats, Integers
-from ..errors import InputError
-from ..inputs.prior_settings import PriorSettings
-from ..numeric.design import Component, Covariance, Design
-from ..numeric.distributions import Distribution
-from ..numeric.families import Family, Gaussian
-from ..numeric.heritability import trait_name
-from ..numeric.priors import Lkj, Partition, Prior, Single
+from ...common.arrays import Floats, Integers
+from ...common.errors import InputError
+from ..design import Component, Covariance, Design, trait_name
+from ..families.catalogue import Family, Gaussian
+from ..parameters.distributions import Distribution
+from ..parameters.prior_settings import PriorSettings
+from ..parameters.priors import Lkj, Partition, Prior, Single
 
 UNIFORM_SHARES = Distribution("dirichlet", (1.0,))
 UNIFORM_CORRELATIONS = Distribution("lkj", (1.0,))

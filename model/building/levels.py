@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from ..arrays import Integers, Labels
+from ...common.arrays import Integers, Labels
+from ...inputs.ids import distinct, locate, role_of
+from ...structures.matrices import DenseMatrix, Independent, SparseInverse, Structure
+from ...structures.pedigree import UNKNOWN, Pedigree
 from ..formula.grammar import RandomTerm
-from ..inputs.ids import distinct, locate, role_of
-from ..numeric.pedigree import UNKNOWN, Pedigree
-from ..numeric.structures import DenseMatrix, Independent, SparseInverse, Structure
 from .records import Records
 
 # No id starts with a space, so these labels cannot meet a user's.

@@ -9,17 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import InputError
+from ...common.errors import InputError
+from ...common.presentation.printing import Described
+from ...common.runtime.fingerprint import digest
+from ...inputs.model_file import read_model_file
+from ...inputs.pedigree_reader import PedigreeFile
+from ...inputs.settings import TABLE_KEYS, Settings, check_keys, make_settings
+from ...inputs.tables import Source, read_table
+from ...structures.matrices import DenseMatrix
+from ...structures.pedigree import Pedigree
+from ..design import Design
 from ..formula.grammar import parse_formula
-from ..inputs.model_file import read_model_file
-from ..inputs.pedigree_reader import PedigreeFile
-from ..inputs.settings import TABLE_KEYS, Settings, check_keys, make_settings
-from ..inputs.tables import Source, read_table
-from ..numeric.design import Design
-from ..numeric.pedigree import Pedigree
-from ..numeric.structures import DenseMatrix
-from ..presentation.printing import Described
-from ..runtime.fingerprint import digest
 from .assembly import Assembly, assemble
 from .encoding import Encoded
 from .hyperpriors import is_uneven_dirichlet, remaining_shares

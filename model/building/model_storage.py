@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Labels
-from ..errors import InputError
-from ..inputs.matrix_reader import MatrixFile
-from ..inputs.pedigree_reader import PedigreeFile
-from ..inputs.tables import Table
-from ..numeric.pedigree import Pedigree
-from ..numeric.structures import DenseMatrix, SparseInverse
+from ...common.arrays import Labels
+from ...common.errors import InputError
+from ...inputs.matrix_reader import MatrixFile
+from ...inputs.pedigree_reader import PedigreeFile
+from ...inputs.tables import Table
+from ...structures.matrices import DenseMatrix, SparseInverse
+from ...structures.pedigree import Pedigree
 from .sources import Sources
 
 FORMAT_VERSION = 1

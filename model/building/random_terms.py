@@ -8,15 +8,15 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Integers
-from ..errors import InputError, suggest
+from ...common.arrays import Floats, Integers
+from ...common.errors import InputError, suggest
+from ...common.limits import check_limit
+from ...common.names import join_label
+from ...inputs.ids import locate
+from ...inputs.pedigree_reader import PedigreeFile
+from ..design import Component, Role
 from ..formula.coding import Coder, Scope, side_by_side
 from ..formula.grammar import Formula, RandomTerm
-from ..inputs.ids import locate
-from ..inputs.pedigree_reader import PedigreeFile
-from ..limits import check_limit
-from ..names import join_label
-from ..numeric.design import Component, Role
 from .levels import Levels, level_labels, make_levels, parent_role
 from .records import RecordReader, Records
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Flags, Labels
-from ..errors import InputError, first_few
+from ...common.arrays import Flags, Labels
+from ...common.errors import InputError, first_few
+from ...inputs.columns import read_factor, read_numbers, read_values
+from ...inputs.ids import COLUMN_NAMES, MISSING, UNKNOWN_CODES, coded_text, is_among, locate, lookalikes, quote, role_of
+from ...inputs.settings import Settings
+from ...inputs.tables import Table
+from ...structures.matrices import Structure
+from ...structures.pedigree import Pedigree
 from ..formula.coding import Scope
 from ..formula.expressions import Use
 from ..formula.grammar import GENETIC_KINDS, Formula
-from ..inputs.columns import read_factor, read_numbers, read_values
-from ..inputs.ids import COLUMN_NAMES, MISSING, UNKNOWN_CODES, coded_text, is_among, locate, lookalikes, quote, role_of
-from ..inputs.settings import Settings
-from ..inputs.tables import Table
-from ..numeric.pedigree import Pedigree
-from ..numeric.structures import Structure
 
 
 @dataclass(frozen=True, eq=False)

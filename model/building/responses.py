@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..arrays import Flags, Floats
-from ..errors import InputError
+from ...common.arrays import Flags, Floats
+from ...common.errors import InputError
+from ...inputs.columns import parse_numbers, read_factor, read_numbers, read_values
+from ...inputs.ids import quote
+from ...inputs.tables import Table
+from ..families.catalogue import Family, Gaussian
 from ..formula.coding import Scope
 from ..formula.expressions import Expression
-from ..inputs.columns import parse_numbers, read_factor, read_numbers, read_values
-from ..inputs.ids import quote
-from ..inputs.tables import Table
-from ..numeric.families import Family, Gaussian
 from .encoding import read_size
 from .records import RecordReader, Records
 

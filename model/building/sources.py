@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..arrays import Flags
-from ..errors import InputError
+from ...common.arrays import Flags
+from ...common.errors import InputError
+from ...inputs.ids import COLUMN_NAMES
+from ...inputs.matrix_reader import MatrixFile, on_additive_scale, read_inverse, read_matrix
+from ...inputs.pedigree_reader import PedigreeFile, read_pedigree
+from ...inputs.settings import Settings
+from ...inputs.tables import Table, read_table
+from ...structures.matrices import DenseMatrix, SparseInverse
+from ...structures.pedigree import Pedigree
 from ..formula.grammar import Formula
-from ..inputs.ids import COLUMN_NAMES
-from ..inputs.matrix_reader import MatrixFile, on_additive_scale, read_inverse, read_matrix
-from ..inputs.pedigree_reader import PedigreeFile, read_pedigree
-from ..inputs.settings import Settings
-from ..inputs.tables import Table, read_table
-from ..numeric.pedigree import Pedigree
-from ..numeric.structures import DenseMatrix, SparseInverse
 
 RELATIVES_KEYS = ("pedigree", "relationship", "inverse")
 

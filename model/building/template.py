@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Floats
-from ..inputs.prior_settings import PriorSettings
-from ..numeric.design import Design, FixedEffects
-from ..numeric.priors import Prior
+from ...common.arrays import Floats
+from ..design import Design, FixedEffects
+from ..parameters.prior_settings import PriorSettings
+from ..parameters.priors import Prior
 from .assembly import Assembly
 from .fixed_effects import trait_effects
 from .hyperpriors import Hyperpriors

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from ..inputs.columns import natural_column, text_column
-from ..inputs.ids import id_text, role_of
-from ..inputs.matrix_reader import MatrixFile
-from ..inputs.pedigree_reader import PedigreeFile
-from ..inputs.tables import Table, unique_columns
+from ...inputs.columns import natural_column, text_column
+from ...inputs.ids import id_text, role_of
+from ...inputs.matrix_reader import MatrixFile
+from ...inputs.pedigree_reader import PedigreeFile
+from ...inputs.tables import Table, unique_columns
 from .records import Records
 
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Flags, Floats, Integers, Labels
-from ..errors import InputError, suggest
-from ..inputs.ids import as_labels, locate
-from ..inputs.tables import Table
-from ..limits import check_limit
+from ...common.arrays import Flags, Floats, Integers, Labels
+from ...common.errors import InputError, suggest
+from ...common.limits import check_limit
+from ...inputs.ids import as_labels, locate
+from ...inputs.tables import Table
 from .expressions import Expression, Use
 from .grammar import Linear, Product
 from .transforms import Factor

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, suggest
+from ...common.errors import InputError, suggest
 from .transforms import CONTRASTS, FACTOR_MAKERS, STATEFUL, TRANSFORMS
 
 type Use = Literal["value", "factor", "id"]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ..errors import InputError, suggest
-from ..limits import check_limit
-from ..names import tight
+from ...common.errors import InputError, suggest
+from ...common.limits import check_limit
+from ...common.names import tight
 from .expressions import NAME, QUOTED, Expression, Use, parse_expression
 
 type Product = tuple[Expression, ...]

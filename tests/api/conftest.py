@@ -1,6 +1,6 @@
 import pytest
 
-from ..model.results.conftest import population  # noqa: F401
+from ..results.conftest import population  # noqa: F401
 
 
 @pytest.fixture

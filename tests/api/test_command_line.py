@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes.cli import main
-from animalbayes.compare import fitting
-from animalbayes.compare.engines import run_engine
+from animalbayes.fitting import fits as fitting
+from animalbayes.fitting.engines import run_engine
 
 
 def modules_after(code):

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from animalbayes.compare.engines import run_engine
+from animalbayes.fitting.engines import run_engine
 
-from ..model.results.conftest import binary, bivariate, gaussian, population  # noqa: F401
+from ..results.conftest import binary, bivariate, gaussian, population  # noqa: F401
 
 
 @pytest.fixture(scope="session")

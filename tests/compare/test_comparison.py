@@ -4,8 +4,8 @@ import re
 import animalbayes as ab
 import pandas as pd
 import pytest
-from animalbayes.compare import fitting
-from animalbayes.compare.engines import run_engine
+from animalbayes.fitting import fits as fitting
+from animalbayes.fitting.engines import run_engine
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from animalbayes.common.names import MARGINAL_COLUMNS
 from animalbayes.compare.metrics import Marginal, Tolerance, distances, effect_agreement, overall, overlap
-from animalbayes.model.numeric.posterior import MARGINAL_COLUMNS
-from animalbayes.model.numeric.summary import describe
+from animalbayes.results.summary import describe
 from scipy import stats
 
 

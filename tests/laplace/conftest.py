@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from animalbayes.model.building.model import Model
-from animalbayes.model.numeric.pedigree import Pedigree
+from animalbayes.structures.pedigree import Pedigree
 from scipy import linalg, stats
 
 

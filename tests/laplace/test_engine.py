@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from animalbayes.laplace.engine import approximate
 from animalbayes.model.building.model import Model
-from animalbayes.model.numeric.priors import log_prior, sample_prior
-from animalbayes.model.numeric.summary import describe, summarise
+from animalbayes.model.parameters.priors import log_prior, sample_prior
+from animalbayes.results.summary import describe, summarise
 from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
@@ -87,7 +87,7 @@ def test_replicates_that_share_an_analysis_use_their_own_data(design_of):
 
 
 def test_propagation_that_cannot_converge_fails_its_diagnostics(design_of, monkeypatch):
-    monkeypatch.setattr("animalbayes.laplace.propagation.MOST_SWEEPS", 1)
+    monkeypatch.setattr("animalbayes.laplace.likelihood.propagation.MOST_SWEEPS", 1)
     failures = approximate(design_of("alive ~ animal(id)", family="binomial")).failures
     assert "Expectation propagation failed" in failures[0]
     assert "stan" in failures[0]

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from animalbayes.laplace.conditional import LatentModel
-from animalbayes.laplace.coordinates import Coordinates
-from animalbayes.laplace.integrators import choose_integrator
-from animalbayes.laplace.mode import jacobian
-from animalbayes.laplace.system import System
+from animalbayes.laplace.hyperparameters.coordinates import Coordinates
+from animalbayes.laplace.hyperparameters.mode import jacobian
+from animalbayes.laplace.likelihood.integrators import choose_integrator
+from animalbayes.laplace.solver.conditional import LatentModel
+from animalbayes.laplace.solver.system import System
 from animalbayes.model.building.model import Model
 from scipy import optimize, special, stats
 
@@ -77,8 +77,8 @@ def test_gaussian_record_moments_match_dense_algebra(design_of, dense, formula):
 @pytest.mark.parametrize("classic", [False, True])
 @pytest.mark.parametrize(("formula", "keys"), GAUSSIAN + OTHER)
 def test_gradient_matches_differences(design_of, monkeypatch, formula, keys, classic):
-    monkeypatch.setattr("animalbayes.laplace.propagation.TOLERANCE", 1e-10)
-    monkeypatch.setattr("animalbayes.laplace.classic.TOLERANCE", 1e-14)
+    monkeypatch.setattr("animalbayes.laplace.likelihood.propagation.TOLERANCE", 1e-10)
+    monkeypatch.setattr("animalbayes.laplace.likelihood.classic.TOLERANCE", 1e-14)
     integrator, coordinates, free = prepare(design_of(formula, **keys).pruned(), classic)
     gradient = jacobian(coordinates.natural, free) @ integrator.evaluate(coordinates.hyper(free)).gradient
     values = np.vectorize(lambda point: integrator.evaluate(coordinates.hyper(point)).value, signature="(n)->()")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from animalbayes.laplace.mixture import mixture_marginals
-from animalbayes.laplace.quadrature import kernel_moments, tilted_moments
-from animalbayes.model.numeric import families
+from animalbayes.laplace.likelihood.quadrature import kernel_moments, tilted_moments
+from animalbayes.laplace.posterior.mixture import mixture_marginals
+from animalbayes.model.families import catalogue as families
 from scipy import special, stats
 
 SITES = [

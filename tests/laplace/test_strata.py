@@ -2,16 +2,16 @@ import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
-from animalbayes.laplace.conditional import LatentModel
-from animalbayes.laplace.coordinates import Coordinates
-from animalbayes.laplace.exploration import explore
-from animalbayes.laplace.importance import resample
-from animalbayes.laplace.integrators import choose_integrator
-from animalbayes.laplace.mode import jacobian
-from animalbayes.laplace.strata import Strata
-from animalbayes.laplace.system import system_for
+from animalbayes.laplace.hyperparameters.balanced_design import Strata
+from animalbayes.laplace.hyperparameters.coordinates import Coordinates
+from animalbayes.laplace.hyperparameters.exploration import explore
+from animalbayes.laplace.hyperparameters.importance import resample
+from animalbayes.laplace.hyperparameters.mode import jacobian
+from animalbayes.laplace.likelihood.integrators import choose_integrator
+from animalbayes.laplace.solver.conditional import LatentModel
+from animalbayes.laplace.solver.system import system_for
 from animalbayes.model.building.model import Model
-from animalbayes.model.numeric.priors import sample_prior
+from animalbayes.model.parameters.priors import sample_prior
 
 
 def draws(design, count):

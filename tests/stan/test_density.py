@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from animalbayes.model.numeric.families import BinomialProbit
-from animalbayes.model.numeric.priors import Partition, Single, log_prior
-from animalbayes.stan import program as programs
-from animalbayes.stan.chains import read_output
-from animalbayes.stan.hyperparameters import Hyperparameters
-from animalbayes.stan.toolchain import executable, write_json
+from animalbayes.model.families.catalogue import BinomialProbit
+from animalbayes.model.parameters.priors import Partition, Single, log_prior
+from animalbayes.stan.sampling.chains import read_output
+from animalbayes.stan.sampling.toolchain import executable, write_json
+from animalbayes.stan.tuned import program as programs
+from animalbayes.stan.tuned.hyperparameters import Hyperparameters
 from scipy import stats
 
 MATERNAL = "y ~ x + animal(id) + maternal(dam) + (1|dam) + (1|year)"

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from animalbayes.model.numeric.likelihood import log_likelihood
-from animalbayes.model.numeric.priors import sample_prior
-from animalbayes.stan import summaries
-from animalbayes.stan.effects import StanEffects
-from animalbayes.stan.hyperparameters import Hyperparameters
-from animalbayes.stan.program import reduce
+from animalbayes.model.likelihood import log_likelihood
+from animalbayes.model.parameters.priors import sample_prior
+from animalbayes.stan.tuned import summaries
+from animalbayes.stan.tuned.effects import StanEffects
+from animalbayes.stan.tuned.hyperparameters import Hyperparameters
+from animalbayes.stan.tuned.program import reduce
 from scipy import special
 
 DRAWS = 6000

@@ -7,17 +7,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from animalbayes.common.errors import InputError
+from animalbayes.common.limits import LIMITS
+from animalbayes.common.runtime.progress import listening
 from animalbayes.model.building.model import Model
-from animalbayes.model.errors import InputError
-from animalbayes.model.limits import LIMITS
-from animalbayes.model.runtime.progress import listening
-from animalbayes.stan import marginal, processes, sampler
-from animalbayes.stan import program as programs
-from animalbayes.stan.chains import read_output
-from animalbayes.stan.effects import restore_effects
 from animalbayes.stan.engine import ROTATED, sample
-from animalbayes.stan.program import compile_program
-from animalbayes.stan.toolchain import executable
+from animalbayes.stan.sampling import processes
+from animalbayes.stan.sampling.chains import read_output
+from animalbayes.stan.sampling.toolchain import executable
+from animalbayes.stan.tuned import marginal, sampler
+from animalbayes.stan.tuned import program as programs
+from animalbayes.stan.tuned.effects import restore_effects
+from animalbayes.stan.tuned.program import compile_program
 from scipy import special, stats
 
 ENGINES = pytest.mark.parametrize("rotated", [False, True], ids=["stan", "stan-marginal"])
@@ -126,7 +127,7 @@ def test_units_of_the_trait_do_not_matter(herd):
 def test_the_run_lengthens_within_its_budget_and_reports_what_it_missed(herd, monkeypatch):
     monkeypatch.setattr(sampler, "MOST_ITERATIONS", 2000)
     monkeypatch.setattr(sampler.Sampler, "_shortfall", lambda self, draws: 3.0)
-    monkeypatch.setattr("animalbayes.stan.diagnostics.EFFECTIVE_DRAWS", 50_000)
+    monkeypatch.setattr("animalbayes.stan.tuned.diagnostics.EFFECTIVE_DRAWS", 50_000)
     posterior = run(herd.design("y ~ x + animal(id)", priors=INFORMATIVE), rotated=True)
     assert (posterior.diagnostics["iterations"], posterior.diagnostics["thin"]) == (2000, 2)
     assert posterior.hyper.shape == (4, 1000, 2)

@@ -8,13 +8,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from animalbayes.model.errors import EngineError, InputError
-from animalbayes.stan.toolchain import executable, require_cmdstan
+from animalbayes.common.errors import EngineError, InputError
+from animalbayes.stan.sampling.toolchain import executable, require_cmdstan
 
 MAKEFILE = """%: %.stan
 \techo $$$$ >> builds; echo half > $@; sh $< && cp $< $@
 """
-COMPILE = "import sys; from animalbayes.stan.toolchain import executable; executable(sys.argv[1])"
+COMPILE = "import sys; from animalbayes.stan.sampling.toolchain import executable; executable(sys.argv[1])"
 
 
 @pytest.fixture

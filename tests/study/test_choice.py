@@ -2,7 +2,7 @@ import animalbayes as ab
 import numpy as np
 import pytest
 from animalbayes.model.formula.grammar import parse_formula
-from animalbayes.study.marginality import removable_terms
+from animalbayes.study.model_choice.marginality import removable_terms
 
 
 @pytest.mark.parametrize(

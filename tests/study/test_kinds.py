@@ -4,8 +4,8 @@ import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
-from animalbayes.study import statistics, uniformity
-from animalbayes.study.summary import pick
+from animalbayes.study.summarise import statistics, uniformity
+from animalbayes.study.summarise.summary import pick
 
 FIXED_PRIORS = {"beta": "normal(0, 1)", "sd": "half_normal(1.5)"}
 

@@ -9,8 +9,8 @@ import animalbayes as ab
 import pandas as pd
 import pytest
 from animalbayes.cli import main
-from animalbayes.model.runtime.progress import listening
-from animalbayes.study import local
+from animalbayes.common.runtime.progress import listening
+from animalbayes.study.run import local
 
 STUDY = """
 kind = "bias"
@@ -79,7 +79,7 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(path, expected)
 
 def test_a_request_that_the_cluster_loses_is_made_again(path, expected, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("animalbayes.study.cluster.PATIENCE", 0.5)
+    monkeypatch.setattr("animalbayes.study.run.cluster.PATIENCE", 0.5)
     options = {"n_workers": 1, "processes": False, "host": "tcp://127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, direct_to_workers=False) as client:
         requests = []

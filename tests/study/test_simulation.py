@@ -2,8 +2,8 @@ import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
-from animalbayes.study.parameters import make_truth
-from animalbayes.study.simulation import draw_effects, draw_response
+from animalbayes.study.simulate.responses import draw_effects, draw_response
+from animalbayes.study.simulate.true_values import make_truth
 
 
 @pytest.mark.parametrize("animals", [ab.island_pedigree(), ab.island_pedigree(28), ab.livestock_pedigree(900, sires=9)])

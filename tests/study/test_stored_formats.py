@@ -6,7 +6,8 @@ from pathlib import Path
 import animalbayes as ab
 import pandas as pd
 import pytest
-from animalbayes.study import journal, outline
+from animalbayes.study.plan import specification as outline
+from animalbayes.study.run import journal
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name)

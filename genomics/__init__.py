@@ -1,0 +1,1 @@
+"""Marker models: the mixed-model scan and the sparse multi-marker model."""

@@ -1,0 +1,126 @@
+"""Ids and levels are text, whatever type they arrive in. The empty text stands for a missing one."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from ..common.arrays import Flags, Integers, Labels
+from ..common.errors import InputError, first_few
+from .table_layout import simplify
+from .tables import Table
+
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", ".", "*")
+UNKNOWN_CODES = (*MISSING, "0")
+COLUMN_NAMES = {
+    "id": ("id", "animal", "animalid", "individual", "individualid", "ind", "indiv", "iid", "progeny", "offspring"),
+    "sire": ("sire", "father", "sireid", "fatherid", "dad", "pat"),
+    "dam": ("dam", "mother", "damid", "motherid", "mum", "mom", "mat"),
+}
+# Whole numbers as pandas, R and spreadsheets write floats: 7.0, 1e+05, 1.001E+03.
+FLOAT = re.compile(r"-?(?:0|[1-9]\d*)\.0+|[1-9](?:[.,](?P<decimals>\d+))?(?P<mark>[eE])\+(?P<power>\d\d)")
+INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
+SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+THOUSANDS = re.compile(r"(?<=\d)[,. '](?=\d{3}\b)")
+
+
+def id_text(table: Table, column: str) -> Labels:
+    """A column as text, with `7`, `7.0` and ` 7` alike. Missing-value codes are left as they are."""
+    codes, text = coded_text(table, column)
+    return text[codes]
+
+
+def coded_text(table: Table, column: str) -> tuple[Integers, Labels]:
+    """`id_text` as positions in a shorter array."""
+    codes, values = pd.factorize(table.frame[column])
+    values = np.asarray(values)
+    if values.dtype.kind in "iu":
+        text, damaged = as_labels(list(map(str, values.tolist()))), np.zeros(len(values), dtype=bool)
+    elif values.dtype.kind == "f" and (values == np.round(values)).all():
+        damaged = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)
+        text = as_labels(list(map(str, np.where(damaged, 0, values).astype(np.int64).tolist())))
+    else:
+        text, damaged = _undo_floats(clean_text(values))
+    if damaged.any():
+        raise InputError(
+            f"{table.where(np.append(damaged, False)[codes], values[codes])}: ids in {column!r} have lost digits by "
+            "being stored as numbers, or are spreadsheet errors. Restore them, and read and save the column as text."
+        )
+    return codes, np.append(text, "")
+
+
+def clean_text(values: Labels) -> Labels:
+    """Text without the differences that cannot be seen: outer spaces, kinds of space, and how accents are stored."""
+    text = list(map(str, values.tolist()))
+    if not "".join(text).isascii():
+        text = [unicodedata.normalize("NFC", cell).translate(INVISIBLE) for cell in text]
+    return as_labels(list(map(str.strip, text)))
+
+
+def _undo_floats(text: Labels) -> tuple[Labels, Flags]:
+    """The text with whole numbers written plainly, and which entries are beyond repair."""
+    damaged, joined = np.zeros(len(text), dtype=bool), "".join(text)
+    if not any(sign in joined for sign in (".0", "+", "#")):
+        return text, damaged
+    for i, cell in enumerate(text):
+        damaged[i] = cell in SPREADSHEET_ERRORS
+        if (match := FLOAT.fullmatch(cell)) and (number := float(cell.replace(",", "."))).is_integer():
+            decimals = len(match["decimals"] or "")
+            # R shortens only numbers that end in zeros. A spreadsheet rounds whatever does not fit.
+            is_rounded = decimals < int(match["power"] or 0) and (match["mark"] == "E" or decimals > 3)
+            text[i], damaged[i] = str(int(number)), is_rounded or abs(number) >= 2**53
+    return text, damaged
+
+
+def as_labels(texts: Collection[str]) -> Labels:
+    return np.array(list(texts), dtype=object)
+
+
+def index_of(labels: Labels) -> pd.Index:
+    return pd.Index(labels, dtype=object, copy=False)
+
+
+def locate(labels: Labels, wanted: Labels) -> Integers:
+    """The position of each wanted label, or −1."""
+    return index_of(labels).get_indexer(index_of(wanted))
+
+
+def is_among(labels: Labels, others: Collection[str]) -> Flags:
+    return index_of(labels).isin(others)
+
+
+def natural_order(labels: Labels) -> Integers:
+    """The order that is the same however the rows were shuffled: short before long, so that 9 precedes 10."""
+    text = labels.astype("T")
+    order = np.argsort(text, kind="stable")
+    return order[np.argsort(np.strings.str_len(text)[order], kind="stable")]
+
+
+def distinct(labels: Labels) -> Labels:
+    found = pd.unique(labels)
+    return found[natural_order(found)]
+
+
+def lookalikes(strangers: Labels, known: Labels) -> dict[str, str]:
+    """For each stranger that has one, the known id that differs from it only in case or in how digits are written."""
+
+    def loosen(labels: Labels) -> Labels:
+        plain = (label if label.isascii() else unicodedata.normalize("NFKC", label) for label in labels)
+        return as_labels([(x if x.isalnum() else THOUSANDS.sub("", x)).casefold().lstrip("0") for x in plain])
+
+    loose, wanted = loosen(known), loosen(strangers)
+    near = is_among(loose, wanted)
+    twins = dict(zip(loose[near], known[near], strict=True))
+    found = is_among(wanted, list(twins))
+    return {stranger: twins[key] for stranger, key in zip(strangers[found], wanted[found], strict=True)}
+
+
+def quote(labels: Collection[str]) -> str:
+    return first_few([repr(label) for label in labels])
+
+
+def role_of(column: str) -> str | None:
+    """`id`, `sire` or `dam`, if the column's name is a usual one for that."""
+    return next((role for role, names in COLUMN_NAMES.items() if simplify(column) in names), None)

@@ -1,0 +1,194 @@
+"""From a table of parents to a checked `Pedigree` in canonical order, with a note for each repair."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..common.arrays import Flags, Integers, Labels
+from ..common.errors import InputError, first_few
+from ..structures.pedigree import UNKNOWN, Pedigree
+from ..structures.pedigree_order import find_cycle, generations
+from .ids import (
+    COLUMN_NAMES,
+    MISSING,
+    UNKNOWN_CODES,
+    coded_text,
+    id_text,
+    is_among,
+    locate,
+    lookalikes,
+    natural_order,
+    quote,
+)
+from .settings import Settings
+from .tables import Source, Table, read_table, unique_columns
+
+LIKE_A_CODE = re.compile(r"-\d+|0+|[-?]+|n\.?a\.?|unk|unknown|missing|none|null|nil", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class PedigreeFile:
+    """`table` has one row per listed animal: its id, parents and any other columns, as they were given.
+
+    `row` is each animal's position in it, or −1 for a parent that had none.
+    `group` (animals, 2) is the position in `group_names` of each unknown sire and dam, and −1 for known ones.
+    """
+
+    pedigree: Pedigree
+    table: Table
+    columns: tuple[str, ...]
+    row: Integers
+    notes: tuple[str, ...]
+    group_names: tuple[str, ...] = ()
+    group: Integers | None = None
+
+
+def read_pedigree(source: Source | Table, settings: Settings) -> PedigreeFile:
+    stated = settings.pedigree_columns
+    expected = [*stated.values(), *(name for names in COLUMN_NAMES.values() for name in names)]
+    table = source if isinstance(source, Table) else read_table(source, "pedigree", expected)
+    columns = tuple(_find_column(table, role, stated.get(role)) for role in COLUMN_NAMES)
+    if len(set(columns)) < 3:
+        raise InputError(f"`pedigree_columns` must name three different columns, not {columns}.")
+    ids, written = id_text(table, columns[0]), [coded_text(table, column) for column in columns[1:]]
+    notes: list[str] = []
+    codes = _unknown_codes(table, ids, np.concatenate([text for _, text in written]), settings)
+    parents = np.column_stack([np.where(is_among(text, codes), "", text)[rows] for rows, text in written])
+    kept = _rows_to_keep(table, ids, parents, codes, notes)
+    listed = table.take(kept)
+    labels, links = _link(listed, ids[kept], parents[kept], notes)
+    pedigree, order = _sort(listed, labels, links)
+    _note_both_roles(pedigree, notes)
+    row = np.append(np.flatnonzero(kept), np.full(len(labels) - kept.sum(), -1))[order]
+    file = PedigreeFile(pedigree, replace(table, frame=unique_columns(table.frame)), columns, row, tuple(notes))
+    if not settings.genetic_groups:
+        return file
+    return _with_groups(file, np.column_stack([text[rows] for rows, text in written]), settings.genetic_groups)
+
+
+def _find_column(table: Table, role: str, stated: str | None) -> str:
+    if column := table.require(stated) if stated else table.find(COLUMN_NAMES[role]):
+        return column
+    raise InputError(
+        f"{table.name}: none of the columns {quote(table.frame.columns)} is recognised as the {role}. Put the header "
+        'id,sire,dam above the columns, or name them: pedigree_columns = {id = "...", sire = "...", dam = "..."}.'
+    )
+
+
+def _unknown_codes(table: Table, ids: Labels, parents: Labels, settings: Settings) -> list[str]:
+    """The codes for an unknown parent. Once `unknown` is given, a usual code that has a row is an animal."""
+    animals = set(ids[is_among(ids, UNKNOWN_CODES)]) - {""}
+    if settings.unknown is None and animals and (used := pd.unique(parents[is_among(parents, animals)])).size:
+        raise InputError(
+            f"{table.where(is_among(ids, used))}: {used[0]!r} is both an id and a code for an unknown parent, which is "
+            f'ambiguous. Set unknown = ["{used[0]}"] if it means unknown, or unknown = [] if it is an animal.'
+        )
+    groups = () if isinstance(settings.genetic_groups, str) else settings.genetic_groups
+    return [*(code for code in UNKNOWN_CODES if code not in animals), *(settings.unknown or ()), *groups]
+
+
+def _rows_to_keep(table: Table, ids: Labels, parents: Labels, codes: list[str], notes: list[str]) -> Flags:
+    nameless = is_among(ids, codes)
+    if (orphaned := nameless & (parents != "").any(axis=1)).any():
+        raise InputError(f"{table.where(orphaned)}: there are parents but no id. Fill in the id or delete the row.")
+    if nameless.any():
+        notes.append(f"{table.where(nameless)}: left out, having no id and no parents.")
+    animal = pd.factorize(ids)[0]
+    first = np.unique(animal, return_index=True)[1][animal]
+    repeated = (first != np.arange(len(ids))) & ~nameless
+    if repeated.any():
+        clashing = np.flatnonzero(repeated & (parents != parents[first]).any(axis=1))
+        if clashing.size:
+            pair = (first[clashing[0]], clashing[0])
+            rows = " and ".join(",".join([ids[row], *parents[row]]) for row in pair)
+            raise InputError(
+                f"{table.where(np.isin(np.arange(len(ids)), pair))}: one animal has different parents in {rows}. "
+                f"Keep the right row for {quote(pd.unique(ids[clashing]))}."
+            )
+        notes.append(f"{table.where(repeated, ids)}: merged with an earlier row that it repeats.")
+    if nameless.all():
+        raise InputError(f"{table.name} lists no animals.")
+    return ~nameless & ~repeated
+
+
+def _link(table: Table, ids: Labels, parents: Labels, notes: list[str]) -> tuple[Labels, Integers]:
+    """All the animals, with unlisted parents added as founders, and the positions (animals, 2) of their parents."""
+    links = locate(ids, parents.ravel()).reshape(-1, 2)
+    unlisted = (links == UNKNOWN) & (parents != "")
+    if not unlisted.any():
+        return ids, links
+    codes, added = pd.factorize(parents[unlisted])
+    links[unlisted] = len(ids) + codes
+    _refuse_probable_codes(table, added, links - len(ids))
+    if twins := lookalikes(added, ids):
+        pairs = first_few([f"{stranger!r} for {twin!r}" for stranger, twin in twins.items()])
+        raise InputError(
+            f"{table.where(is_among(parents.ravel(), list(twins)).reshape(-1, 2).any(axis=1))}: a parent with no row "
+            f"looks like another spelling of an id: {pairs}. Correct it or, if it is another animal, give it a row."
+        )
+    notes.append(f"{table.name}: parents with no row of their own were added as founders: {quote(added)}.")
+    return np.concatenate([ids, added]), np.vstack([links, np.full((len(added), 2), UNKNOWN)])
+
+
+def _refuse_probable_codes(table: Table, added: Labels, links: Integers) -> None:
+    """`links` is negative except where it points into `added`."""
+    selfed = np.where(links[:, 0] == links[:, 1], links[:, 0], -1)
+    as_sire, as_dam, as_both = (np.bincount(x[x >= 0], minlength=len(added)) for x in (*links.T, selfed))
+    uses = as_sire + as_dam
+    suspect = (as_both >= 3) | ((as_sire > 0) & (as_dam > 0) & (uses >= 10))
+    suspect[uses > 1] |= np.array([bool(LIKE_A_CODE.fullmatch(label)) for label in added[uses > 1]], dtype=bool)
+    if suspect.any():
+        worst = int(np.argmax(uses * suspect))
+        raise InputError(
+            f"{table.where((links == worst).any(axis=1))}: {added[worst]!r} has no row, yet is the sire of "
+            f"{as_sire[worst]:,} and the dam of {as_dam[worst]:,} animals. It is probably a code for an unknown "
+            f'parent: if so, set unknown = ["{added[worst]}"]. If it is an animal, give it a row of its own.'
+        )
+
+
+def _sort(table: Table, labels: Labels, links: Integers) -> tuple[Pedigree, Integers]:
+    depth = generations(links)
+    if (depth < 0).any():
+        cycle = find_cycle(links, depth < 0)
+        raise InputError(
+            f"{table.where(np.isin(np.arange(len(table.frame)), cycle))}: an animal is its own ancestor, through the "
+            f"cycle {first_few(labels[cycle], 20)} (each a parent of the next). Correct one of these rows."
+        )
+    order = natural_order(labels)
+    order = order[np.argsort(depth[order], kind="stable")]
+    position = np.full(len(order) + 1, UNKNOWN)
+    position[order] = np.arange(len(order))
+    return Pedigree(labels[order], position[links[order, 0]], position[links[order, 1]]), order
+
+
+def _note_both_roles(pedigree: Pedigree, notes: list[str]) -> None:
+    sires, dams = (np.bincount(parent + 1, minlength=pedigree.size + 1)[1:] for parent in (pedigree.sire, pedigree.dam))
+    if (both := (sires > 0) & (dams > 0)).any():
+        notes.append(
+            f"These are both a sire and a dam, as plants can be: {quote(pedigree.labels[both])}. "
+            "In a species with two sexes, check their offspring's rows."
+        )
+
+
+def _with_groups(file: PedigreeFile, written: Labels, groups: str | Sequence[str]) -> PedigreeFile:
+    """Groups come from a column, or from codes written in place of parents."""
+    if isinstance(groups, str):
+        written = np.repeat(id_text(file.table, file.table.require(groups))[:, None], 2, axis=1)
+    unknown = np.column_stack([file.pedigree.sire, file.pedigree.dam]) == UNKNOWN
+    given = np.where(unknown & (file.row >= 0)[:, None], written[file.row], "")
+    if isinstance(groups, str):
+        counts = pd.Series(given[unknown]).value_counts().drop(list(MISSING), errors="ignore")
+        groups = sorted(counts.index, key=lambda name: (-counts[name], name))
+    group = locate(np.array(groups, dtype=object), given.ravel()).reshape(-1, 2)
+    if (ungrouped := (unknown & (group < 0)).any(axis=1)).any():
+        raise InputError(
+            f"{file.table.name}: these animals have an unknown parent but no genetic group: "
+            f"{quote(file.pedigree.labels[ungrouped])}. Give each a row that states one of {quote(groups)}."
+        )
+    if len(groups) < 2 or len(np.unique(group[unknown])) < len(groups):
+        raise InputError(f"{file.table.name}: `genetic_groups` needs two or more groups, all in use: {quote(groups)}.")
+    note = f"The effects of the genetic groups are differences from the group {groups[0]!r}."
+    return replace(file, group_names=tuple(groups), group=group, notes=(*file.notes, note))

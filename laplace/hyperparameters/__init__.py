@@ -1,0 +1,1 @@
+"""Integrating over the variances, correlations and other hyperparameters."""

@@ -1,0 +1,1 @@
+"""The marginals and joint draws of the effects, and the criteria."""

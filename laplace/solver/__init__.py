@@ -1,0 +1,1 @@
+"""The sparse equations of the effects, given the hyperparameters."""

@@ -1,0 +1,219 @@
+"""The Gaussian distribution of the latent vector, given the hyperparameters and Gaussian observations of eta."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ...common.arrays import Floats, upper_triangle
+from ...model.design import Covariance, Design
+from .system import System
+
+
+def add_matrix_gradient(gradient: Floats, covariance: Covariance, matrix: Floats) -> None:
+    """Add a derivative with respect to the matrix Σ to one with respect to its variances and covariances."""
+    gradient[covariance.variances,] += matrix.diagonal()
+    if covariance.correlations:
+        gradient[covariance.correlations,] += 2 * matrix[upper_triangle(covariance.size, 1)]
+
+
+def matrix_directions(covariance: Covariance) -> dict[int, Floats]:
+    """The derivative of Σ with respect to each of its variances and covariances, by position."""
+    directions = {}
+    for row, column in zip(*upper_triangle(covariance.size), strict=True):
+        directions[covariance.position(row, column)] = direction = np.zeros((covariance.size, covariance.size))
+        direction[row, column] = direction[column, row] = 1
+    return directions
+
+
+class LatentModel:
+    """A system with a design's offset and prior on beta."""
+
+    def __init__(self, design: Design, system: System) -> None:
+        self.design, self.system = design, system
+        self.beta_root = design.fixed.prior_root @ system.to_reported
+        self.beta_precision = self.beta_root.T @ self.beta_root
+        self.beta_shift = self.beta_root.T @ design.fixed.prior_mean
+        self.beta_constant = float(np.linalg.slogdet(design.fixed.prior_root)[1]) if design.fixed.is_proper else 0.0
+
+
+class LatentPrior:
+    """The prior of the latent vector at given hyperparameters, before any sum-to-zero constraint."""
+
+    def __init__(self, model: LatentModel, hyper: Floats) -> None:
+        self.model, self.system, self.hyper = model, model.system, hyper
+        self.covariances = [term.covariance.matrix(hyper) for term in self.system.terms]
+        self.precisions = [1 / matrix if len(matrix) == 1 else np.linalg.inv(matrix) for matrix in self.covariances]
+        self.log_determinants = [
+            math.log(matrix.item()) if len(matrix) == 1 else np.linalg.slogdet(matrix)[1] for matrix in self.covariances
+        ]
+        entries = [matrix[upper_triangle(len(matrix))] for matrix in self.precisions]
+        self.values = self.system.prior_columns @ np.concatenate([np.empty(0), *entries])
+        self.values[self.system.beta_positions] += model.beta_precision
+
+    def weighted(self, latent: Floats) -> list[Floats]:
+        """K⁻¹ u for each term, as (levels, components)."""
+        return [term.structure.precision @ self.system.effects(latent, k).T for k, term in enumerate(self.system.terms)]
+
+    def log_density(self, latent: Floats, weighted: list[Floats]) -> float:
+        """Without its powers of 2π, which cancel against those of the conditional."""
+        errors = self.model.beta_root @ latent[self.system.beta] - self.model.design.fixed.prior_mean
+        total = errors @ errors
+        for k, precision in enumerate(self.precisions):
+            total += np.vdot(self.system.effects(latent, k) @ weighted[k], precision)
+            total += len(weighted[k]) * self.log_determinants[k] + len(precision) * self.system.log_determinants[k]
+        return self.model.beta_constant - 0.5 * float(total)
+
+
+class Conditional:
+    """The prior times exp(−½ eta' W eta + shift' eta), conditioned on any sums being zero.
+
+    `weights` are W's entries at the system's pairs, and `shift` is what multiplies eta − offset.
+    Constraints C x + e = 0 are applied by kriging: the covariance is Q⁻¹ − R R'.
+    """
+
+    def __init__(self, prior: LatentPrior, weights: Floats, shift: Floats) -> None:
+        self.prior = prior
+        self.system = system = prior.system
+        values = system.pair_columns @ weights
+        values += prior.values
+        self.factor = system.analysis.factorise(values)
+        linear = system.transposed @ shift
+        linear[system.beta] += prior.model.beta_shift
+        self.mean = self.factor.solve(linear)
+        self.reduction: Floats | None = None
+        if system.constrained:
+            self._constrain()
+        self.eta = system.matrix @ self.mean + prior.model.design.fixed.offset
+
+    def _constrain(self) -> None:
+        system = self.system
+        self._slack = np.zeros((len(system.constraints), len(system.constraints)))
+        for index, rows, zero_sum, _ in system.constrained:
+            self._slack[rows, rows] = zero_sum.slack * self.prior.covariances[index]
+        reach = np.array([self.factor.solve(row) for row in system.constraints])
+        self._whiten = np.linalg.inv(np.linalg.cholesky(reach @ system.constraints.T + self._slack))
+        self.reduction = self._whiten @ reach
+        pull = self._whiten @ (system.constraints @ self.mean)
+        self._multiplier = self._whiten.T @ pull
+        self.mean -= pull @ self.reduction
+
+    def covariance_times(self, vector: Floats) -> Floats:
+        product = self.factor.solve(vector)
+        return product if self.reduction is None else product - (self.reduction @ vector) @ self.reduction
+
+    @cached_property
+    def weighted_mean(self) -> list[Floats]:
+        return self.prior.weighted(self.mean)
+
+    @cached_property
+    def log_prior(self) -> float:
+        """The prior's log density at the mean."""
+        density = self.prior.log_density(self.mean, self.weighted_mean)
+        if self.reduction is None:
+            return density
+        for index, rows, _, spread in self.system.constrained:
+            density += 0.5 * (self.prior.log_determinants[index] + (rows.stop - rows.start) * np.log(spread))
+        return density - 0.5 * self._multiplier @ self._slack @ self._multiplier
+
+    @property
+    def log_volume(self) -> float:
+        """The log evidence, less the log likelihood at the mean."""
+        constraint = 0.0 if self.reduction is None else float(np.log(self._whiten.diagonal()).sum())
+        return self.log_prior - 0.5 * self.factor.log_determinant + constraint
+
+    @cached_property
+    def _traceable(self) -> Floats:
+        """Q⁻¹ on the factor's pattern with its diagonal halved, so that a stored row times it is half a trace."""
+        inverse = self.factor.selected_inverse()
+        inverse[self.system.analysis.indptr[:-1]] /= 2
+        return inverse
+
+    @cached_property
+    def pair_covariance(self) -> Floats:
+        """The covariance of eta at the system's pairs. The first entries are the variances of the observations."""
+        covariance = self.system.pair_rows @ self._traceable
+        covariance[: len(self.eta)] *= 2
+        for row in () if self.reduction is None else self.reduction:
+            moved = self.system.matrix @ row
+            covariance -= moved[self.system.first] * moved[self.system.second]
+        return covariance
+
+    @property
+    def variance(self) -> Floats:
+        variance = 2 * self.factor.diagonal_of(self._traceable)
+        return variance if self.reduction is None else np.maximum(variance - (self.reduction**2).sum(axis=0), 0)
+
+    @property
+    def beta_covariance(self) -> Floats:
+        """In the system's centred coordinates."""
+        covariance = self._traceable[self.system.beta_positions]
+        covariance[np.diag_indices(len(covariance))] *= 2
+        if self.reduction is not None:
+            covariance -= self.reduction[:, self.system.beta].T @ self.reduction[:, self.system.beta]
+        return covariance
+
+    @property
+    def noise_size(self) -> int:
+        return self.system.size + len(self.system.constraints)
+
+    def deviations(self, noise: Floats) -> Floats:
+        """Draws about the mean, (latent, count), from standard normals (noise_size, count)."""
+        draws = self.factor.colour(noise[: self.system.size])
+        if self.reduction is not None:
+            values, vectors = np.linalg.eigh(self._slack)
+            errors = (vectors * np.sqrt(values.clip(0))) @ noise[self.system.size :]
+            sums = self.system.constraints @ draws + errors
+            draws -= self.reduction.T @ (self._whiten @ sums)
+        return draws
+
+    def gradient(self, adjoint: Floats | None = None) -> Floats:
+        """The derivative of the log evidence with respect to the terms' variances and covariances, at fixed W.
+
+        By Fisher's identity it is ½ Σ⁻¹ (E[u' K⁻¹ u] − levels·Σ) Σ⁻¹. Where the evidence also depends on the mean,
+        `adjoint` is the covariance times that derivative.
+        """
+        system, gradient = self.system, np.zeros(len(self.prior.hyper))
+        traces, start = system.prior_rows @ self._traceable, 0
+        scatters = []
+        for k, weighted in enumerate(self.weighted_mean):
+            upper = upper_triangle(weighted.shape[1])
+            half = 0.5 * system.effects(self.mean if adjoint is None else self.mean + 2 * adjoint, k) @ weighted
+            half[upper] += traces[start : start + len(upper[0])]
+            scatters.append(half + half.T - len(weighted) * self.prior.covariances[k])
+            start += len(upper[0])
+        if self.reduction is not None:
+            self._constrain_scatters(scatters, adjoint)
+        for term, precision, scatter in zip(system.terms, self.prior.precisions, scatters, strict=True):
+            add_matrix_gradient(gradient, term.covariance, 0.5 * precision @ scatter @ precision)
+        return gradient
+
+    def _constrain_scatters(self, scatters: list[Floats], adjoint: Floats | None) -> None:
+        """Take R R' out of the covariance, and count the constraint's own error e as one more level."""
+        assert self.reduction is not None
+        for row in self.reduction:
+            for k, weighted in enumerate(self.prior.weighted(row)):
+                scatters[k] -= self.system.effects(row, k) @ weighted
+        errors = self._slack @ (np.outer(self._multiplier, self._multiplier) - self._whiten.T @ self._whiten)
+        if adjoint is not None:
+            errors += 2 * np.outer(self.system.constraints @ adjoint, self._multiplier)
+        for index, rows, _, _ in self.system.constrained:
+            half = 0.5 * errors[rows, rows] @ self.prior.covariances[index]
+            scatters[index] += self.prior.covariances[index] + half + half.T
+
+    def working_vectors(self) -> dict[int, Floats]:
+        """For each variance or covariance of a term, dV/dθ · V⁻¹ (y − E y): the vectors of AI-REML."""
+        vectors = {}
+        for k, term in enumerate(self.system.terms):
+            scaled = self.prior.precisions[k] @ self.system.effects(self.mean, k)
+            for position, direction in matrix_directions(term.covariance).items():
+                vectors[position] = term.contribution((direction @ scaled).T)
+        return vectors
+
+    def information(self, vectors: dict[int, Floats], weighted: dict[int, Floats]) -> Floats:
+        """The average information matrix, from working vectors and W times each of them."""
+        information = np.zeros((len(self.prior.hyper), len(self.prior.hyper)))
+        for position, vector in vectors.items():
+            left = vector - self.system.matrix @ self.covariance_times(self.system.transposed @ weighted[position])
+            information[position, list(weighted)] = [0.5 * left @ other for other in weighted.values()]
+        return (information + information.T) / 2

@@ -1,0 +1,1 @@
+"""The likelihoods. A family is one class here and one Stan fragment."""

@@ -1,0 +1,1 @@
+"""The hyperparameters and their priors."""

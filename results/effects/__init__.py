@@ -1,0 +1,1 @@
+"""Breeding values and the other random effects."""

@@ -1,0 +1,71 @@
+"""What every engine returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ..common.arrays import Floats, Integers
+
+
+def flat(draws: Floats) -> Floats:
+    """(chains, draws, ...) with the chains laid end to end."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
+
+
+class Effects(Protocol):
+    """Joint draws of the random effects, made on demand because all of them may not fit in memory."""
+
+    @property
+    def available(self) -> Integers:
+        """The positions, in the posterior's draws with their chains laid end to end, that have effects."""
+
+    def draw(self, positions: Integers) -> Iterator[tuple[Integers, tuple[Floats, ...]]]:
+        """Batches of (some of the positions, each term's effects (batch, levels, components)), in any order.
+
+        They are joint with the hyperparameters and beta at those positions, and the same at every call.
+        """
+
+    def arrays(self) -> dict[str, Floats]:
+        """Plain arrays from which the engine's `restore_effects(design, posterior, arrays)` rebuilds this."""
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSample:
+    """Hyperparameters (points, count) with their `rate` and normalised weights: finer than draws, for summaries."""
+
+    hyper: Floats
+    rate: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The posterior of a design. Draws have the leading axes (chains, draws)."""
+
+    engine: str
+    seed: int
+    hyper: Floats
+    beta: Floats
+    rate: Floats
+    """The mean over the records of inverse_link(eta): the λ of a count's h². Zeros where h² does not use it."""
+    marginals: tuple[Floats, ...] = ()
+    """For each term, (levels, components, MARGINAL_COLUMNS). Empty if the effects were not asked for."""
+    effects: Effects | None = None
+    weighted: WeightedSample | None = None
+    beta_marginals: Floats | None = None
+    """(coefficients, MARGINAL_COLUMNS), where the engine knows them better than its draws show."""
+    criteria: Mapping[str, float | None] = field(default_factory=dict)
+    """dic, p_dic, waic, p_waic, loo (all on the deviance scale) and log_evidence; None where withheld."""
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    """Plain values for `run.json`."""
+    failures: tuple[str, ...] = ()
+    """A sentence for each diagnostic that the fit failed."""
+    notes: tuple[str, ...] = ()
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    """Wall time by phase and `total`; for Stan the phases include compile, warmup and sampling, and `cpu` is given."""
+    sample_stats: Mapping[str, Floats] = field(default_factory=dict)
+    """A Markov chain's statistics (chains, draws), under ArviZ's names. Empty when the draws are independent."""
+
+    @property
+    def is_markov(self) -> bool:
+        return bool(self.sample_stats)

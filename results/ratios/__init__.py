@@ -1,0 +1,1 @@
+"""Heritability and the other genetic parameters, on each scale."""

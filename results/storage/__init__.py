@@ -1,0 +1,1 @@
+"""Saved fits, and the migrations of earlier formats."""

@@ -1,0 +1,1 @@
+"""The plain program, written for one model and for people to read."""

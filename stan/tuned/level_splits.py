@@ -1,0 +1,144 @@
+"""A term's levels, split into those that Stan samples and the rest, which are normal given those."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator
+
+from ...common.arrays import Flags, Floats, Integers
+from ...model.design import Term, ZeroSum
+from ...structures.matrices import DenseMatrix, SparseInverse, Structure
+from ...structures.pedigree import UNKNOWN, Pedigree
+from . import peeling
+
+
+@dataclass(frozen=True, eq=False)
+class Core:
+    """The sampled levels as Stan builds them: a pedigree, and then an `excess` of precision or a `cholesky` factor."""
+
+    parents: Integers
+    mendelian: Floats
+    generation: Integers
+    excess: sparse.csr_array
+    cholesky: Floats | None = None
+
+    @classmethod
+    def founders(cls, size: int, cholesky: Floats | None = None) -> "Core":
+        nothing = sparse.csr_array((size, size))
+        return cls(np.full((size, 2), UNKNOWN), np.ones(size), np.zeros(size, dtype=int), nothing, cholesky)
+
+
+@dataclass(frozen=True, eq=False)
+class Remainder:
+    """The covariance transfer·diag(variance)·transfer', with the two methods of a structure."""
+
+    transfer: Any
+    variance: Floats
+
+    def colour(self, noise: Floats) -> Floats:
+        return self.transfer @ (noise.T * np.sqrt(self.variance)).T
+
+    def multiply(self, values: Floats) -> Floats:
+        return self.transfer @ ((self.transfer.T @ values).T * self.variance).T
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """All levels are transfer @ (the sampled values, with zeros elsewhere) + N(0, rest), before any zero sum.
+
+    `regression` (levels, sampled) is that mean as a sparse matrix, and is right only for recorded levels.
+    """
+
+    sampled: Integers
+    core: Core
+    regression: sparse.csr_array
+    transfer: Any
+    rest: Remainder | Structure
+    zero_sum: ZeroSum | None
+
+    @cached_property
+    def sum_rest(self) -> tuple[Floats, float]:
+        """The rest's covariance with the constrained sum, and the variance of that sum given the sampled levels."""
+        assert self.zero_sum
+        pull = self.rest.multiply(self.zero_sum.weights)
+        return pull, float(pull @ self.zero_sum.weights) + self.zero_sum.slack
+
+    def complete(self, values: Floats, noise: Floats) -> Floats:
+        """All levels (levels, draws) from the sampled ones. `noise` has a row for each level and one for the sum."""
+        placed = np.zeros((len(noise) - 1, values.shape[1]))
+        placed[self.sampled] = values
+        return self._condition(self.transfer @ placed + self.rest.colour(noise[:-1]), noise[-1])
+
+    def spread(self, values: Floats) -> Floats:
+        """The covariance of all levels given the sampled ones, times (levels, columns)."""
+        return self._condition(self.rest.multiply(values), 0.0)
+
+    def _condition(self, values: Floats, noise: Floats | float) -> Floats:
+        if not self.zero_sum or self.sum_rest[1] == 0:
+            return values
+        pull, variance = self.sum_rest
+        return values - np.outer(pull / variance, self.zero_sum.weights @ values + np.sqrt(self.zero_sum.slack) * noise)
+
+
+def needed_and_childless(term: Term) -> tuple[Flags, Flags]:
+    """The levels that the likelihood needs, and those of them that are independent given all the others."""
+    structure, needed = term.structure, term.recorded
+    if isinstance(structure, Pedigree):
+        needed = structure.with_ancestors(needed)
+        return needed, needed & (structure.parent_mean.T @ needed == 0)
+    if isinstance(structure, SparseInverse):
+        childless = peeling.childless(structure.precision)
+        return needed | ~childless, needed & childless
+    return needed, needed & (not isinstance(structure, DenseMatrix))
+
+
+def split_levels(term: Term, sampled: Flags) -> Split:
+    """The split that samples these levels: the needed ones, less any that are childless."""
+    structure, chosen = term.structure, np.flatnonzero(sampled)
+    regression = transfer = sparse.eye_array(structure.size, format="csr")
+    variance, core = np.ones(structure.size), Core.founders(len(chosen))
+    others = sparse.diags_array(1.0 * ~sampled)
+    if isinstance(structure, Pedigree):
+        regression = regression + others @ structure.parent_mean
+        transfer, variance, core = _descent(structure, sampled), structure.mendelian, _pedigree_core(structure, sampled)
+    elif isinstance(structure, SparseInverse):
+        regression = transfer = regression + others @ peeling.regression(structure.precision)
+        marginal = structure.precision[chosen] @ regression[:, chosen]
+        variance, core = 1 / structure.precision.diagonal(), Core(*peeling.peel((marginal + marginal.T) / 2))
+    elif isinstance(structure, DenseMatrix):
+        transfer, core = _dense_parts(structure, sampled)
+    rest = Remainder(transfer, variance * ~sampled)
+    return Split(chosen, core, sparse.csr_array(regression[:, chosen]), transfer, rest, term.zero_sum)
+
+
+def integrate_all(term: Term) -> Split:
+    """The split that samples nothing."""
+    size = term.structure.size
+    nothing = sparse.csr_array((size, 0))
+    return Split(np.arange(0), Core.founders(0), nothing, sparse.eye_array(size), term.structure, term.zero_sum)
+
+
+def _descent(pedigree: Pedigree, sampled: Flags) -> LinearOperator:
+    """Descent through the pedigree, with the sampled animals as founders."""
+    cut = Pedigree(pedigree.labels, *(np.where(sampled, UNKNOWN, parent) for parent in (pedigree.sire, pedigree.dam)))
+    return LinearOperator((cut.size, cut.size), cut.descend, cut.ascend, cut.descend, float, cut.ascend)
+
+
+def _pedigree_core(pedigree: Pedigree, sampled: Flags) -> Core:
+    mendelian = pedigree.mendelian[sampled]
+    part = pedigree.subset(sampled)
+    return Core(np.column_stack([part.sire, part.dam]), mendelian, part.generation, sparse.csr_array((part.size,) * 2))
+
+
+def _dense_parts(structure: DenseMatrix, sampled: Flags) -> tuple[Floats, Core]:
+    """From the Cholesky factor with the sampled levels first."""
+    order, count = np.argsort(~sampled, kind="stable"), int(sampled.sum())
+    root = linalg.cholesky(structure.matrix[np.ix_(order, order)], lower=True)
+    leading = root[:count, :count].copy()
+    root[count:, :count] = linalg.solve_triangular(leading, root[count:, :count].T, lower=True, trans="T").T
+    root[:count, :count] = np.eye(count)
+    back = np.argsort(order)
+    return root[np.ix_(back, back)], Core.founders(count, leading)

@@ -1,0 +1,1 @@
+"""Covariance structures among the levels of a random term: pedigrees, matrices and their like."""

@@ -1,0 +1,105 @@
+"""Covariance structures K among the levels of a random term.
+
+Each has `labels`, `size`, `diagonal`, `log_determinant`, a sparse `precision` = K⁻¹, `multiply(x)` = K x and
+`colour(z)` = L z with L L' = K. The last two take a vector or a (size, columns) array.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..common.algebra.cholesky import Factor
+from ..common.arrays import Floats, Labels
+from .pedigree import Pedigree
+
+
+@dataclass(frozen=True, eq=False)
+class _Labelled:
+    labels: Labels
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Independent(_Labelled):
+    """K = I."""
+
+    log_determinant = 0.0
+
+    @property
+    def diagonal(self) -> Floats:
+        return np.ones(self.size)
+
+    @cached_property
+    def precision(self) -> sparse.csc_array:
+        return sparse.eye_array(self.size, format="csc")
+
+    def multiply(self, values: Floats) -> Floats:
+        return values
+
+    def colour(self, noise: Floats) -> Floats:
+        return noise
+
+
+@dataclass(frozen=True, eq=False)
+class DenseMatrix(_Labelled):
+    """K in full. It is positive definite: the reader lifts the zero eigenvalues of a singular matrix."""
+
+    matrix: Floats
+
+    @cached_property
+    def root(self) -> Floats:
+        """The lower Cholesky factor of K."""
+        return linalg.cholesky(self.matrix, lower=True)
+
+    @property
+    def diagonal(self) -> Floats:
+        return np.diag(self.matrix)
+
+    @property
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(np.diag(self.root)).sum())
+
+    @cached_property
+    def precision(self) -> sparse.csc_array:
+        lower = np.tril(linalg.lapack.dpotri(self.root, lower=True)[0])
+        return sparse.csc_array(lower + np.tril(lower, -1).T)
+
+    def multiply(self, values: Floats) -> Floats:
+        return self.matrix @ values
+
+    def colour(self, noise: Floats) -> Floats:
+        return self.root @ noise
+
+
+@dataclass(frozen=True, eq=False)
+class SparseInverse(_Labelled):
+    """K given by its sparse inverse, with both triangles stored."""
+
+    precision: sparse.csc_array
+
+    @cached_property
+    def cholesky(self) -> Factor:
+        """Raises `NotPositiveDefinite` if the matrix is not."""
+        return Factor.of(self.precision)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self.cholesky.diagonal_of(self.cholesky.selected_inverse())
+
+    @property
+    def log_determinant(self) -> float:
+        return -self.cholesky.log_determinant
+
+    def multiply(self, values: Floats) -> Floats:
+        return np.apply_along_axis(self.cholesky.solve, 0, values.astype(float))
+
+    def colour(self, noise: Floats) -> Floats:
+        return self.cholesky.colour(noise)
+
+
+type Structure = Independent | Pedigree | DenseMatrix | SparseInverse

@@ -1,0 +1,188 @@
+"""A pedigree as a covariance structure: A = T D T', where T⁻¹ = I − P and P averages the parents."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from ..common.arrays import Flags, Floats, Integers, Labels
+from .pedigree_order import generations
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Pedigree:
+    """Animals with parents before offspring. `sire` and `dam` are positions, or `UNKNOWN`."""
+
+    labels: Labels
+    sire: Integers
+    dam: Integers
+
+    @property
+    def size(self) -> int:
+        return len(self.sire)
+
+    @cached_property
+    def generation(self) -> Integers:
+        """The length of the longest path to a founder."""
+        return generations(np.column_stack([self.sire, self.dam]))
+
+    @cached_property
+    def _inbreeding_and_mendelian(self) -> tuple[Floats, Floats]:
+        mated = np.flatnonzero((self.sire != UNKNOWN) | (self.dam != UNKNOWN))
+        order = mated[np.argsort(self.generation[mated] * (self.size + 1) + self.sire[mated])]
+        return _inbreeding(self.sire, self.dam, self.generation, order)
+
+    @property
+    def inbreeding(self) -> Floats:
+        return self._inbreeding_and_mendelian[0]
+
+    @property
+    def mendelian(self) -> Floats:
+        """D: the variance of each animal about the mean of its parents, in units of the additive variance."""
+        return self._inbreeding_and_mendelian[1]
+
+    @property
+    def diagonal(self) -> Floats:
+        return 1 + self.inbreeding
+
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(self.mendelian).sum())
+
+    @cached_property
+    def parent_mean(self) -> sparse.csr_array:
+        """P, for which (P u)[i] = (u[sire] + u[dam]) / 2."""
+        parents = np.column_stack([self.sire, self.dam])
+        known = parents != UNKNOWN
+        starts = np.concatenate([[0], np.cumsum(known.sum(axis=1))])
+        return sparse.csr_array((np.full(starts[-1], 0.5), parents[known], starts), shape=(self.size, self.size))
+
+    @cached_property
+    def precision(self) -> sparse.csc_array:
+        """A⁻¹ by Henderson's rules, with inbreeding."""
+        root = sparse.eye_array(self.size, format="csr") - self.parent_mean
+        return sparse.csc_array(root.T @ (sparse.diags_array(1 / self.mendelian) @ root))
+
+    def descend(self, values: Floats) -> Floats:
+        """T @ values: each animal gets its own value plus the mean of its parents' results."""
+        result = np.array(values, dtype=float, order="C")
+        _descend(self.sire, self.dam, result.reshape(self.size, -1))
+        return result
+
+    def ascend(self, values: Floats) -> Floats:
+        """T' @ values."""
+        result = np.array(values, dtype=float, order="C")
+        _ascend(self.sire, self.dam, result.reshape(self.size, -1))
+        return result
+
+    def multiply(self, values: Floats) -> Floats:
+        return self.descend((self.ascend(values).T * self.mendelian).T)
+
+    def colour(self, noise: Floats) -> Floats:
+        return self.descend((noise.T * np.sqrt(self.mendelian)).T)
+
+    def with_ancestors(self, chosen: Flags) -> Flags:
+        """The chosen animals and everyone that they descend from."""
+        return _with_ancestors(self.sire, self.dam, chosen.copy())
+
+    def subset(self, kept: Flags) -> "Pedigree":
+        """The pedigree of the kept animals, who must include their own ancestors."""
+        position = np.append(np.cumsum(kept) - 1, UNKNOWN)
+        part = Pedigree(self.labels[kept], position[self.sire[kept]], position[self.dam[kept]])
+        return part.knowing(self.inbreeding[kept], self.mendelian[kept])
+
+    def knowing(self, inbreeding: Floats, mendelian: Floats) -> "Pedigree":
+        """This pedigree, spared the calculation of what is already known."""
+        vars(self)["_inbreeding_and_mendelian"] = inbreeding, mendelian
+        return self
+
+
+@numba.njit(cache=True)
+def _with_ancestors(sire: Integers, dam: Integers, chosen: Flags) -> Flags:
+    for i in range(len(sire) - 1, -1, -1):
+        for parent in (sire[i], dam[i]):
+            if chosen[i] and parent != UNKNOWN:
+                chosen[parent] = True
+    return chosen
+
+
+@numba.njit(cache=True)
+def _descend(sire: Integers, dam: Integers, values: Floats) -> None:
+    for i in range(len(sire)):
+        for parent in (sire[i], dam[i]):
+            if parent != UNKNOWN:
+                for k in range(values.shape[1]):
+                    values[i, k] += 0.5 * values[parent, k]
+
+
+@numba.njit(cache=True)
+def _ascend(sire: Integers, dam: Integers, values: Floats) -> None:
+    for i in range(len(sire) - 1, -1, -1):
+        for parent in (sire[i], dam[i]):
+            if parent != UNKNOWN:
+                for k in range(values.shape[1]):
+                    values[parent, k] += 0.5 * values[i, k]
+
+
+@numba.njit(cache=True)
+def _list_ancestors(
+    start: int, sire: Integers, dam: Integers, seen: Integers, mark: int, stack: Integers, found: Integers, count: int
+) -> int:
+    """Append `start` and its unmarked ancestors to found[:count], parents first, by depth-first search."""
+    top = 0
+    stack[0] = start
+    while top >= 0 and seen[start] != mark:
+        animal = stack[top]
+        if sire[animal] != UNKNOWN and seen[sire[animal]] != mark:
+            top += 1
+            stack[top] = sire[animal]
+        elif dam[animal] != UNKNOWN and seen[dam[animal]] != mark:
+            top += 1
+            stack[top] = dam[animal]
+        else:
+            seen[animal] = mark
+            found[count] = animal
+            count += 1
+            top -= 1
+    return count
+
+
+@numba.njit(cache=True)
+def _inbreeding(sire: Integers, dam: Integers, generation: Integers, order: Integers) -> tuple[Floats, Floats]:
+    """F and D by Colleau's indirect method: one column of A per sire and generation, on the needed ancestors only.
+
+    `order` lists the animals that have a known parent, by generation and then by sire.
+    """
+    size = len(sire)
+    inbreeding, mendelian = np.zeros(size + 1), np.ones(size)
+    inbreeding[UNKNOWN] = -1
+    share, relationship = np.zeros(size + 1), np.zeros(size + 1)
+    seen, stack, found = np.full(size, -1), np.empty(size, np.int64), np.empty(size, np.int64)
+    first = 0
+    while first < len(order):
+        father, last = sire[order[first]], first
+        while last < len(order) and sire[order[last]] == father and generation[order[last]] == generation[order[first]]:
+            last += 1
+        if father != UNKNOWN:
+            count = _list_ancestors(father, sire, dam, seen, first, stack, found, 0)
+            share[father] = 1
+            for animal in found[:count][::-1]:
+                share[sire[animal]] += share[animal] / 2
+                share[dam[animal]] += share[animal] / 2
+            for child in order[first:last]:
+                if dam[child] != UNKNOWN:
+                    count = _list_ancestors(dam[child], sire, dam, seen, first, stack, found, count)
+            for animal in found[:count]:
+                inherited = (relationship[sire[animal]] + relationship[dam[animal]]) / 2
+                relationship[animal] = inherited + share[animal] * mendelian[animal]
+                share[animal] = 0
+        for child in order[first:last]:
+            inbreeding[child] = 0 if father == UNKNOWN else relationship[dam[child]] / 2
+            # Long selfing drives D to zero, where A has no inverse.
+            mendelian[child] = max(0.5 - (inbreeding[father] + inbreeding[dam[child]]) / 4, 1e-8)
+        first = last
+    return inbreeding[:size], mendelian

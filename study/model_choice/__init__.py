@@ -1,0 +1,1 @@
+"""Backward search and prior sensitivity."""

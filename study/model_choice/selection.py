@@ -1,0 +1,159 @@
+"""Backward stepwise choice of a model's terms, as in Table 1 of Holand et al. (2013)."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...common.errors import EngineError, InputError, choice
+from ...common.presentation.pages import write_page
+from ...common.presentation.printing import Block, Printable
+from ...common.runtime.display import showing_progress
+from ...common.runtime.files import write_csv, write_json
+from ...common.runtime.output import Location, writing
+from ...common.runtime.progress import announce
+from ...fitting.engines import DEFAULT_SEED, check_engine, run_engine
+from ...fitting.fits import check_request
+from ...model.building.model import Model
+from ...model.families.catalogue import FAMILIES
+from ...model.formula.grammar import parse_formula
+from ...results.storage.saved_fit import FORMAT_VERSION
+from .. import TEMPLATES
+from ..checks import listed
+from ..criteria import CRITERIA, loss
+from .marginality import removable_terms
+
+FILES = ("selection.csv", "selection.json", "report.html")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Printable):
+    """`model` is the best one found. `table` has a row for each model fitted; `kept` marks the path of the search."""
+
+    model: Model
+    table: pd.DataFrame
+    criterion: str
+    engine: str
+    seed: int
+
+    @property
+    def headline(self) -> str:
+        return (
+            f"The best model by {CRITERIA[self.criterion]} is {self.model.formula} ({self.model.design.family.name})."
+        )
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """A sentence for each model that could not be chosen because its fit failed."""
+        failed = self.table[self.table["failure"] != ""]
+        return tuple(f"{row.formula} ({row.family}): {row.failure}" for row in failed.itertuples())
+
+    def save(self, folder: Location) -> None:
+        record = {"criterion": self.criterion, "engine": self.engine, "seed": self.seed, "failures": self.failures}
+        with writing(folder) as staging:
+            write_csv(staging / "selection.csv", self.table, index=False)
+            write_json(
+                staging / "selection.json", {"format_version": FORMAT_VERSION, "model": self.model.settings, **record}
+            )
+            write_page(staging, TEMPLATES / "selection.html", {}, selection=self, steps=self._steps())
+
+    def blocks(self) -> Iterable[Block]:
+        yield self.headline
+        yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
+        for family, steps in self._steps().items():
+            yield family
+            yield steps
+
+    def _steps(self) -> dict[str, pd.DataFrame]:
+        table = self.table.set_index("step")
+        text = table[[self.criterion, "difference"]].map(lambda value: f"{value:z,.1f}", na_action="ignore")
+        text.insert(0, "without", table["without"].replace("", "(the full model)"))
+        is_dropped = table["kept"] & (table["without"] != "")
+        text["outcome"] = np.select([table["failure"] != "", is_dropped], ["fit failed", "term dropped"], "")
+        text = text.rename(columns={self.criterion: CRITERIA[self.criterion]})
+        return dict(iter(text.groupby(table["family"].to_numpy(), sort=False)))
+
+
+@showing_progress()
+def select(
+    model: Model,
+    *,
+    criterion: str = "dic",
+    keep: Collection[str] = (),
+    families: Sequence[str] | None = None,
+    engine: str = "laplace",
+    seed: int = DEFAULT_SEED,
+) -> Selection:
+    """Leave out one fixed or random term at a time, while that improves `dic`, `waic`, `loo` or `log_evidence`.
+
+    Terms in `keep` stay, as does any that a remaining term builds on. With `families`, the search is made in each.
+    All the models use the rows of the full one.
+    """
+    check_request(model, seed)
+    search = _Search(choice("criterion", criterion, CRITERIA), check_engine(engine), int(seed))
+    formula, terms = parse_formula(model.formula), {*model.fixed_terms, *model.random_terms}
+    remaining = [formula.without(str(term)) for term in listed(keep if isinstance(keep, str) else list(keep))]
+    kept = {term for rest in remaining for term in terms - {*rest.fixed.terms, *(x.text for x in rest.random)}}
+    starts = [_in_family(model, name) for name in dict.fromkeys(listed(families or model.design.family.name))]
+    steps = [step for start in starts for step in search.run(start, kept)]
+    best = min(steps, key=lambda step: step.loss)
+    if best.loss == np.inf:
+        raise EngineError(f"No model could be fitted. {best.row['failure']}")
+    table = pd.DataFrame([step.row for step in steps])
+    table.insert(5, "difference", [step.loss - best.loss if step.loss < np.inf else np.nan for step in steps])
+    return Selection(best.model, table, criterion, engine, int(seed))
+
+
+def _in_family(model: Model, name: str) -> Model:
+    own = model.design.family
+    comparable = {family.name: family for family in FAMILIES if family.size_key == own.size_key}
+    family = comparable[choice(f"family for {own.name} data", name, comparable)]
+    if name == own.name:
+        return model
+    priors = model.settings.get("priors", {})
+    priors = {key: text for key, text in priors.items() if key != own.parameter or key == family.parameter}
+    return model.replace(same_rows=True, family=name, link=None, priors=priors)
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    model: Model
+    loss: float
+    row: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Search:
+    criterion: str
+    engine: str
+    seed: int
+
+    def run(self, model: Model, keep: Collection[str]) -> Iterator[_Step]:
+        current, number = self._fit(model, 0, ""), 0
+        yield current
+        while True:
+            current.row["kept"], number = True, number + 1
+            terms = [term for term in removable_terms(parse_formula(current.model.formula)) if term not in keep]
+            steps = [self._fit(current.model.without(term), number, term) for term in terms]
+            yield from steps
+            best = min(steps, key=lambda step: step.loss, default=None)
+            if best is None or best.loss > current.loss or best.loss == np.inf:
+                return
+            current = best
+
+    def _fit(self, model: Model, number: int, term: str) -> _Step:
+        announce(f"Fitting {model.formula}")
+        row = {"family": model.design.family.name, "step": number, "without": term, "formula": model.formula}
+        try:
+            posterior = run_engine(model.design, self.engine, seed=self.seed, effects=False)
+            criteria, failure = dict(posterior.criteria), " ".join(posterior.failures)
+        except EngineError as error:
+            criteria, failure = {}, str(error)
+        if (value := criteria.get(self.criterion)) is None and not failure:
+            failure = f"{self.engine} gives no {self.criterion} for this model."
+            if not number:
+                raise InputError(f"{failure} The log evidence needs a Laplace engine and proper priors. Use dic.")
+        row |= {self.criterion: value, "kept": False, **criteria, "failure": failure}
+        return _Step(model, np.inf if failure else loss(self.criterion, value), row)

@@ -1,0 +1,1 @@
+"""What a study simulates and fits, checked before it starts."""

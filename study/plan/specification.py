@@ -1,0 +1,49 @@
+"""Which data sets a study simulates and how it fits them, checked before any work starts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...common.errors import InputError, choice
+from ...fitting.engines import DEFAULT_SEED
+from ...fitting.fits import check_request, fit
+from ...model.building.model import Model
+from ...results.fit import Fit
+from ..simulate.true_values import fitted_parameters
+from .alternatives import read_alternatives
+from .options import KEYS, Options, read_options
+from .replicates import Plan
+from .settings import make_settings
+
+
+class Outline:
+    def __init__(self, model: Model | Fit, kind: str, *, seed: int = DEFAULT_SEED, **keys: Any) -> None:
+        self.model = model.model if isinstance(model, Fit) else model
+        check_request(self.model, seed)
+        for key in keys:
+            choice("study key", key, (*KEYS, "seed"))
+        self.options: Options = read_options(self.model.design, kind, keys)
+        self.models = {self.options.name: self.model} | read_alternatives(self.model, self.options)
+        fitted = self._starting_values(model)
+        self.starts_from_fit = bool(fitted)
+        self.settings = make_settings(self.models, self.options, fitted)
+        templates = {name: one.template() for name, one in self.models.items()}
+        self.plan = Plan(templates, self.settings.truths, int(seed))
+        if kind == "calibration" and (templates[self.options.name].depends_on_response or not self._is_proper):
+            raise InputError(
+                "Calibration draws the truth from the priors, so they must be proper and, unlike the defaults, not "
+                'scaled to the data. Give priors such as beta = "normal(0, 1)" and sd = "half_normal(1.5)".'
+            )
+        if self.options.criterion == "log_evidence" and not self._is_proper:
+            raise InputError("There is no log evidence under a flat prior. Change the prior or the `criterion`.")
+
+    @property
+    def _is_proper(self) -> bool:
+        return all(model.design.fixed.is_proper for model in self.models.values())
+
+    def _starting_values(self, source: Model | Fit) -> Mapping[str, float]:
+        from_fit = self.options.from_fit
+        if from_fit is None:
+            from_fit = isinstance(source, Fit) or not (self.options.parameters or self.options.settings)
+        if not from_fit or self.options.kind == "calibration":
+            return {}
+        return fitted_parameters(source if isinstance(source, Fit) else fit(source))

@@ -1,0 +1,1 @@
+"""Making a study's fits, locally or on a cluster, and resuming them."""

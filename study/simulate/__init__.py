@@ -1,0 +1,1 @@
+"""Simulated pedigrees and responses."""

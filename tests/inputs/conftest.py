@@ -1,0 +1,1 @@
+from ..model.conftest import dense, fitted, pedigree, population, records, tabular, write  # noqa: F401
