@@ -25,11 +25,15 @@ from .prediction import predict
 from .predictive_check import PredictiveCheck, predictive_check
 from .ratios import covariances, genetic_parameters
 from .ratios.captions import describe_ratios, heavy_tail_notes
+from .report.fit_report import write_report
+from .report.shown import varying as varying
 from .storage import saved_fit as storage
-from .summary import is_constant, named_draws, summarise
+from .summary import named_draws, summarise
 
 if TYPE_CHECKING:
     from xarray import DataTree
+
+    from ..common.presentation.plotting import Chart
 
 TREE_DRAWS = 400
 FEWEST_USEFUL_DRAWS = 40
@@ -175,6 +179,12 @@ class Fit(Printable):
             return predictive_check(self.design, self._thinned, TREE_DRAWS)
         return predictive_check(self.design, self.posterior, draws)
 
+    def plot(self, parameters: list[str] | None = None) -> "Chart":
+        """The posterior densities of these parameters, or of the main ones, as a matplotlib figure."""
+        from .report.figures import posteriors
+
+        return posteriors({self.engine: self}, parameters)
+
     @showing_progress()
     def to_arviz(self, *, draws: int | None = None) -> "DataTree":
         """An ArviZ tree. Its group `breeding_values` has 400 draws, fewer above 25,000 effects, none above 250,000."""
@@ -214,6 +224,7 @@ class Fit(Printable):
         write_tree(folder / "posterior.nc", self._tree_groups())
         write_json(folder / "run.json", self._provenance())
         storage.write_store(folder, self.model, self.posterior, self.versions)
+        write_report(self, folder, self.predictive_check() if self._draws_unasked else None)
 
     def _provenance(self) -> dict[str, Any]:
         return {
@@ -243,8 +254,3 @@ class Fit(Printable):
         yield "   ".join(f"{name} {value}" for name, value in format_criteria(self.criteria).items())
         yield "\n".join(["Priors", *(f"  {name}: {prior}" for name, prior in self.model.prior_descriptions.items())])
         yield "\n".join(f"Note: {note}" for note in self.notes)
-
-
-def varying(fit: Fit) -> list[str]:
-    """The parameters that are not held at a known value."""
-    return [name for name, draws in fit.draws.items() if not is_constant(draws)]

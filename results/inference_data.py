@@ -133,7 +133,7 @@ def _observed_group(design: Design) -> Group:
 
 def _breeding_group(design: Design, posterior: Posterior, count: int) -> Group:
     """Thinned draws of the genetic effects. `posterior_draw` is the draw of the same chain that each is joint with."""
-    chains, length = posterior.rate.shape
+    chains, length = posterior.shape
     positions = choose_positions(posterior, count)
     effects = [effect for effect in all_effects(design) if effect.is_genetic]
     values = [np.empty((len(positions), len(effect.ids)), dtype=np.float32) for effect in effects]

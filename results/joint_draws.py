@@ -42,7 +42,7 @@ def choose_positions(posterior: Posterior, count: int) -> Integers:
     """About `count` of the draws that have effects, evenly spaced, in order, and as many from each chain."""
     if count < 2:
         raise InputError(f"The number of draws must be at least 2, not {count}.")
-    chains, length = posterior.rate.shape
+    chains, length = posterior.shape
     available = np.sort(effects_of(posterior).available)
     by_chain = [available[available // length == chain] for chain in range(chains)]
     each = min(-(-count // chains), *map(len, by_chain))

@@ -31,7 +31,7 @@ class Effects(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class WeightedSample:
-    """Hyperparameters (points, count) with their `rate` and normalised weights: finer than draws, for summaries."""
+    """Hyperparameters (points, count) with `rate` (points, traits) and normalised weights: finer than draws."""
 
     hyper: Floats
     rate: Floats
@@ -47,9 +47,20 @@ class Posterior:
     hyper: Floats
     beta: Floats
     rate: Floats
-    """The mean over the records of inverse_link(eta): the λ of a count's h². Zeros where h² does not use it."""
+    """(chains, draws, traits): the λ in each trait's link variance, or zeros where that has none.
+
+    It is the mean over the trait's observations of exposure·inverse_link(eta + residual), where eta includes the
+    offset and the residual is the overdispersion. Trials do not multiply it, and zero inflation does not reduce it.
+    """
     marginals: tuple[Floats, ...] = ()
     """For each term, (levels, components, MARGINAL_COLUMNS). Empty if the effects were not asked for."""
+    level_covariances: Mapping[int, Floats] = field(default_factory=dict)
+    """By the position of each term with several components: (levels, components, components), each level's posterior
+    covariance among them, over the hyperparameters too. For a term that is left out, joint draws stand in."""
+    total_marginals: Mapping[int, Floats] = field(default_factory=dict)
+    total_covariances: Mapping[int, Floats] = field(default_factory=dict)
+    """Like `marginals` and `level_covariances`, by the position of each term with genetic groups, for the totals
+    u[:, c] + groups.shares @ beta[groups.columns[c]]. For a term that is left out, joint draws stand in."""
     effects: Effects | None = None
     weighted: WeightedSample | None = None
     beta_marginals: Floats | None = None
@@ -65,6 +76,11 @@ class Posterior:
     """Wall time by phase and `total`; for Stan the phases include compile, warmup and sampling, and `cpu` is given."""
     sample_stats: Mapping[str, Floats] = field(default_factory=dict)
     """A Markov chain's statistics (chains, draws), under ArviZ's names. Empty when the draws are independent."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(chains, draws)."""
+        return self.hyper.shape[0], self.hyper.shape[1]
 
     @property
     def is_markov(self) -> bool:

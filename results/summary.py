@@ -20,7 +20,7 @@ def hyper_draws(design: Design, hyper: Floats, rate: Floats) -> dict[str, Floats
 def named_draws(design: Design, posterior: Posterior) -> dict[str, Floats]:
     """Every scalar parameter as (chains, draws), in the order of the summary."""
     beta = dict(zip(design.beta_names, np.moveaxis(posterior.beta, -1, 0), strict=True))
-    known = {f"beta[{name}]": np.full(posterior.rate.shape, value) for name, value in design.fixed.known.items()}
+    known = {f"beta[{name}]": np.full(posterior.shape, value) for name, value in design.fixed.known.items()}
     return hyper_draws(design, posterior.hyper, posterior.rate) | beta | known
 
 

@@ -40,7 +40,7 @@ def further_heritabilities(design: Design, posterior: Posterior, *, include_fixe
             change = (scale - 1) * hyper[:, effect.position]
             total = _denominator(design, posterior, trait, include_fixed) + change
             draws[trait_name(design, "h2_scaled", trait)] = (additive + effect.scale**2 * change) / total
-    return {name: values.reshape(posterior.rate.shape) for name, values in draws.items()}
+    return {name: values.reshape(posterior.shape) for name, values in draws.items()}
 
 
 def _denominator(design: Design, posterior: Posterior, trait: int, include_fixed: bool) -> Floats:

@@ -42,6 +42,7 @@ def random_variance(design: Design, hyper: Floats, trait: int = 0) -> Floats:
 
 def latent_variance(design: Design, hyper: Floats, rate: Floats, trait: int = 0) -> Floats:
     """The denominator of h²: `random_variance` plus the link's. The fixed effects' variance is not in it."""
+    rate = rate[..., trait] if rate.ndim == hyper.ndim else rate
     return random_variance(design, hyper, trait) + design.family.link_variance(rate, design.family_parameter(hyper))
 
 

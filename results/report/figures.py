@@ -7,18 +7,18 @@ import numpy as np
 
 from ...common.errors import InputError, suggest
 from ...common.presentation.plotting import ENGINE_COLOURS, PALETTE, Chart, add_legend, draw_density, panels, shorten
-from ..fit import Fit, varying
+from .shown import Shown, varying
 
 MOST_PANELS = 12
 
 
-def colours(fits: Mapping[str, Fit]) -> dict[str, str]:
+def colours(fits: Mapping[str, Shown]) -> dict[str, str]:
     """An engine always has its own colour; a second fit by the same engine takes a spare one."""
     spare = cycle(PALETTE[3:])
     return {name: ENGINE_COLOURS.get(name) or next(spare) for name in fits}
 
 
-def main_parameters(fit: Fit) -> list[str]:
+def main_parameters(fit: Shown) -> list[str]:
     """The heritabilities, then the hyperparameters, then as many fixed effects as there is room for."""
     names = [name for name in varying(fit) if not name.startswith("share[")]
     return sorted(names, key=lambda name: not name.startswith("h2"))[:MOST_PANELS]
@@ -28,7 +28,7 @@ def _columns(count: int) -> int:
     return 4 if count in (4, 7, 8) or count > 9 else 3
 
 
-def posteriors(fits: Mapping[str, Fit], parameters: list[str] | None = None) -> Chart:
+def posteriors(fits: Mapping[str, Shown], parameters: list[str] | None = None) -> Chart:
     """Each parameter's density under each fit, with medians and 95% intervals below."""
     first = next(iter(fits.values()))
     names = parameters or main_parameters(first)
@@ -50,7 +50,7 @@ def posteriors(fits: Mapping[str, Fit], parameters: list[str] | None = None) -> 
     return figure
 
 
-def traces(fit: Fit) -> Chart:
+def traces(fit: Shown) -> Chart:
     names = main_parameters(fit)[:6]
     with panels(len(names), columns=2 if len(names) == 4 else 3, height=1.7) as (figure, axes):
         for panel, name in zip(axes, names, strict=True):

@@ -2,10 +2,10 @@
 
 from ...common.presentation.printing import format_number
 from ...model.design import trait_name
-from ..fit import Fit
+from .shown import Shown
 
 
-def headline(fit: Fit) -> str:
+def headline(fit: Shown) -> str:
     """Each trait's heritability, with its scale."""
     design, summary = fit.design, fit.summary()
 
