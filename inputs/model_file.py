@@ -43,7 +43,7 @@ def locate_tables(path: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that name tables, with their paths taken relative to the file at `path`."""
 
     def resolve(key: str, value: Any) -> Any:
-        if key == "matrices" and isinstance(value, dict):
+        if key in ("matrices", "matrix") and isinstance(value, dict):
             return {name: resolve("matrix", source) for name, source in value.items()}
         if not isinstance(value, str):
             raise InputError(f"{path}: `{key}` must be a path in quotes, not {value!r}.")

@@ -14,7 +14,7 @@ from ...common.presentation.printing import Described
 from ...common.runtime.fingerprint import digest
 from ...inputs.model_file import read_model_file
 from ...inputs.pedigree_reader import PedigreeFile
-from ...inputs.settings import TABLE_KEYS, Settings, check_keys, make_settings
+from ...inputs.settings import TABLE_KEYS, ByTrait, Settings, check_keys, make_settings
 from ...inputs.tables import Source, read_table
 from ...structures.matrices import DenseMatrix
 from ...structures.pedigree import Pedigree
@@ -44,24 +44,35 @@ class Model(Described):
 
     def __init__(
         self,
-        formula: str,
+        formula: str | Sequence[str],
         data: Source,
         *,
         pedigree: Source | None = None,
         relationship: Source | None = None,
         inverse: Source | None = None,
-        matrices: Mapping[str, Source] | None = None,
-        family: str = "gaussian",
-        link: str | None = None,
-        trials: str | None = None,
-        exposure: str | None = None,
+        tree: str | PathLike[str] | None = None,
+        genotypes: Source | None = None,
+        matrices: Mapping[str, Any] | None = None,
+        family: ByTrait[str] = "gaussian",
+        link: ByTrait[str] | None = None,
+        trials: ByTrait[str] | None = None,
+        exposure: ByTrait[str] | None = None,
+        overdispersion: ByTrait[bool] = True,
+        weights: ByTrait[str] | None = None,
+        standard_error: ByTrait[str] | None = None,
+        residual_by: ByTrait[str] | None = None,
+        censored: ByTrait[str] | None = None,
+        residual_correlation: bool = True,
         sum_to_zero: bool = False,
-        priors: Mapping[str, str] | None = None,
-        pedigree_columns: Mapping[str, str] | None = None,
+        priors: Mapping[str, Any] | None = None,
+        missing: Sequence[str | float] | Mapping[str, Sequence[str | float]] | None = None,
+        data_columns: Mapping[str, str | int] | None = None,
+        pedigree_columns: Mapping[str, str | int] | None = None,
         unknown: Sequence[str | int] | None = None,
         unlisted: str = "refuse",
         genetic_groups: str | Sequence[str | int] | None = None,
         relationship_scale: str | None = None,
+        heterogametic: str | int | None = None,
         **misspelt: Any,
     ) -> None:
         keys = {key: value for key, value in locals().items() if key not in ("self", "misspelt")}

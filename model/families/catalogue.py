@@ -335,3 +335,7 @@ FAMILIES: tuple[Family, ...] = (
     NegativeBinomial(),
 )
 """Of the families with one name, the first has the default link."""
+
+
+def choose_family(name: Any, link: Any) -> Family:
+    return next(f for f in FAMILIES if f.name == name and link in (None, f.link))
