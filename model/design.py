@@ -1,8 +1,10 @@
 """The frozen numeric design: all that an engine sees.
 
-An observation is one trait of one record. Its linear predictor is
-    eta = offset + X·beta + Σ over terms and their components of weight·u[level],
-and a term's effects u (levels × components) are N(0, K ⊗ Σ).
+An observation is one trait of one record. Its linear predictor and its latent value are
+
+    eta = offset + X·beta + Σ over terms and their components of Z·u,    latent = eta + e,
+
+where a term's effects u are N(0, K ⊗ Σ) and a record's residuals e are N(0, R). Its family acts on the latent value.
 """
 
 from dataclasses import dataclass, field, replace
@@ -13,19 +15,28 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from ..common.arrays import Flags, Floats, Integers
-from ..structures.matrices import Structure
-from ..structures.pedigree import Pedigree
-from .families.catalogue import Family, Gaussian
-from .parameters.priors import Prior, correlation_matrix
+from ..common.arrays import Floats, Integers
+from .families.base import Family
+from .parameters.covariance import Covariance as Covariance
+from .parameters.hyperparameters import Parameters
+from .parameters.priors import Prior
+from .response import Response
+from .term import Groups as Groups
+from .term import Term as Term
+from .term import ZeroSum as ZeroSum
 
-type Role = Literal["animal", "sire", "maternal", "individual", "dam", "other", "residual"]
-"""`individual` is any other effect of the animal itself, such as (1|id); `dam` is the maternal environment."""
+type Role = Literal["animal", "sire", "maternal", "social", "individual", "dam", "other", "residual"]
+"""It follows from the kind of term alone."""
+
+NO_RESIDUAL = -1
 
 
 @dataclass(frozen=True)
 class Component:
-    """One variance. `variance[label]` names it: `animal`, `year`, `animal, bwt`, or for a slope `animal, age`."""
+    """One variance. `variance[label]` names it: `animal`, `year`, `animal, bwt`, or for a slope `animal, age`.
+
+    A residual variance of one group has that group as its `slope`, such as `sex[F]`.
+    """
 
     label: str
     role: Role
@@ -36,115 +47,6 @@ class Component:
     def term(self) -> str:
         """The label without its trait and slope."""
         return self.label.split(", ")[0]
-
-
-@dataclass(frozen=True)
-class Covariance:
-    """A small Σ, as positions among the hyperparameters. Correlations run along the upper triangle, row by row."""
-
-    variances: tuple[int, ...]
-    correlations: tuple[int, ...] = ()
-
-    @property
-    def size(self) -> int:
-        return len(self.variances)
-
-    def position(self, row: int, column: int) -> int:
-        """The hyperparameter that stands for this entry of Σ."""
-        if row == column:
-            return self.variances[row]
-        return self.correlations[list(combinations(range(self.size), 2)).index((min(row, column), max(row, column)))]
-
-    def matrix(self, hyper: Floats) -> Floats:
-        """Σ (..., size, size) at hyperparameters (..., count)."""
-        if self.size == 1:
-            return hyper[..., self.variances, None]
-        sd = np.sqrt(hyper[..., self.variances])
-        return sd[..., :, None] * sd[..., None, :] * correlation_matrix(hyper[..., self.correlations], self.size)
-
-    def root(self, hyper: Floats) -> Floats:
-        """R with R R' = Σ. Unlike a Cholesky factor, it exists where a variance is zero or a correlation is one."""
-        values, vectors = np.linalg.eigh(correlation_matrix(hyper[..., self.correlations], self.size))
-        symmetric = (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
-        return np.sqrt(hyper[..., self.variances, None]) * symmetric
-
-
-@dataclass(frozen=True, eq=False)
-class ZeroSum:
-    """Each component is conditioned on weights·u + e = 0, with e ~ N(0, slack·Σ).
-
-    `slack` is zero until pruning leaves out animals that count in the sum.
-    """
-
-    weights: Floats
-    slack: float = 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """Genetic groups: component c's total breeding values are u[:, c] + shares @ beta[columns[c]]."""
-
-    names: tuple[str, ...]
-    shares: Floats
-    columns: Integers
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """Random effects on the levels of one structure. Uncorrelated effects are separate terms.
-
-    `level` and `weight` are (observations, components); a weight of zero leaves the observation out.
-    The first `private` levels stand for unknown parents or missing levels, and are never reported.
-    """
-
-    structure: Structure
-    covariance: Covariance
-    level: Integers
-    weight: Floats
-    private: int = 0
-    zero_sum: ZeroSum | None = None
-    groups: Groups | None = None
-
-    def contribution(self, effects: Floats) -> Floats:
-        """The term's part of eta (..., observations), from effects (..., levels, components)."""
-        return (effects[..., self.level, np.arange(self.covariance.size)] * self.weight).sum(axis=-1)
-
-    def incidence(self) -> list[sparse.csr_array]:
-        """Z (observations, levels) for each component."""
-        shape, matrices = (len(self.level), self.structure.size), []
-        for level, weight in zip(self.level.T, self.weight.T, strict=True):
-            used = weight != 0
-            starts = np.concatenate([[0], np.cumsum(used)])
-            matrices.append(sparse.csr_array((weight[used].astype(float), level[used], starts), shape=shape))
-        return matrices
-
-    @property
-    def recorded(self) -> Flags:
-        """The levels that some observation has."""
-        return np.bincount(self.level[self.weight != 0], minlength=self.structure.size) > 0
-
-    @cached_property
-    def informed(self) -> Integers:
-        """The levels that the likelihood needs: in a pedigree, the recorded animals and their ancestors."""
-        if not isinstance(self.structure, Pedigree):
-            return np.arange(self.structure.size)
-        return np.flatnonzero(self.structure.with_ancestors(self.recorded))
-
-    @cached_property
-    def pruned(self) -> "Term":
-        """The term on its `informed` levels alone, which leaves the posterior of everything else as it is."""
-        pedigree = self.structure
-        if not isinstance(pedigree, Pedigree) or len(self.informed) == pedigree.size:
-            return self
-        kept = np.zeros(pedigree.size, dtype=bool)
-        kept[self.informed] = True
-        part, zero_sum = pedigree.subset(kept), self.zero_sum
-        if zero_sum:
-            reach = pedigree.ascend(zero_sum.weights)
-            slack = zero_sum.slack + float(reach[~kept] ** 2 @ pedigree.mendelian[~kept])
-            zero_sum = ZeroSum(reach[kept] - part.parent_mean.T @ reach[kept], slack)
-        level = np.where(self.weight != 0, np.cumsum(kept)[self.level] - 1, 0)
-        return Term(part, self.covariance, level, self.weight, int(kept[: self.private].sum()), zero_sum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,30 +70,69 @@ class FixedEffects:
 
 
 @dataclass(frozen=True, eq=False)
+class Noise:
+    """By observation: its residual has the variance hyper[position] / weight, plus an independent `known_variance`.
+
+    `position` is NO_RESIDUAL in a trait that has none.
+    """
+
+    position: Integers
+    weight: Floats
+    known_variance: Floats
+
+    def variance(self, hyper: Floats) -> Floats:
+        """(..., observations) at hyperparameters (..., count), without the known variance."""
+        if not hyper.shape[-1]:
+            return np.zeros((*hyper.shape[:-1], len(self.position)))
+        return hyper[..., self.position] * ((self.position != NO_RESIDUAL) / self.weight)
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """A model as arrays. Observations are sorted by `record` (0, 1, ... without gaps) and then by `trait`.
 
-    The hyperparameters are the variances of `components`, then `correlations` (named as inside
-    `correlation[...]`), then the family's parameter. `priors` cover each of them once. `residuals` is empty
-    unless the family is Gaussian; traits that are never recorded together are in separate blocks of it.
+    The hyperparameters are the variances of `components`, then `correlations` (named as inside `correlation[...]`),
+    then the structures' and the families' own.
     """
 
-    family: Family
-    traits: tuple[str, ...]
+    responses: tuple[Response, ...]
     response: Floats
     size: Floats
+    """The trials or the exposure."""
+    censoring: Integers
+    """1 where the true value is above the response, −1 where it is below, and otherwise 0."""
     record: Integers
     trait: Integers
     fixed: FixedEffects
     terms: tuple[Term, ...]
     residuals: tuple[Covariance, ...]
+    """The sets of traits whose residuals are correlated within a record. Each observation's variance is in `noise`:
+    where a trait has one for each group, its block holds the first, and the correlations hold in all groups."""
+    noise: Noise
     components: tuple[Component, ...]
     correlations: tuple[str, ...]
-    priors: tuple[Prior, ...]
+    parameters: Parameters
+    animal: Integers | None = None
+    """For each record, a code from 0 for its animal, or −1 for none. None if the records have no ids."""
+    factors: dict[str, tuple[tuple[str, ...], Integers]] = field(default_factory=dict)
+    """Each factor by which a variance differs: its levels, and each observation's code, or −1 if it has no effect."""
 
     @property
+    def traits(self) -> tuple[str, ...]:
+        return tuple(response.name for response in self.responses)
+
+    @property
+    def priors(self) -> tuple[Prior, ...]:
+        return self.parameters.priors
+
+    @property
+    def family(self) -> Family:
+        return self.responses[0].family
+
+    @cached_property
     def is_gaussian(self) -> bool:
-        return isinstance(self.family, Gaussian)
+        """Whether every observation is its own latent value, which makes the effects' posterior exactly normal."""
+        return all(response.family.is_exact for response in self.responses) and not self.censoring.any()
 
     @property
     def is_binary(self) -> bool:
@@ -227,11 +168,7 @@ class Design:
 
     @property
     def hyper_names(self) -> tuple[str, ...]:
-        return (
-            *(f"variance[{component.label}]" for component in self.components),
-            *(f"correlation[{label}]" for label in self.correlations),
-            *([self.family.parameter] if self.family.parameter else []),
-        )
+        return self.parameters.names
 
     @property
     def beta_names(self) -> tuple[str, ...]:
@@ -248,11 +185,10 @@ class Design:
         return values
 
     def family_parameter(self, hyper: Floats) -> Floats:
-        """The family's own parameter (...,) at hyperparameters (..., count), or zeros if it has none."""
-        return hyper[..., -1] if self.family.parameter else np.zeros(hyper.shape[:-1])
+        return self.responses[0].parameter(hyper)
 
     def residual_matrix(self, hyper: Floats) -> Floats:
-        """The residual covariance among the traits, (..., traits, traits)."""
+        """The residual covariance among the traits, (..., traits, traits): of the first group, at a weight of 1."""
         matrix = np.zeros((*hyper.shape[:-1], len(self.traits), len(self.traits)))
         for block in self.residuals:
             traits = np.array(self.traits_of(block))
@@ -268,6 +204,19 @@ class Design:
 
     def pruned(self) -> "Design":
         return replace(self, terms=tuple(term.pruned for term in self.terms))
+
+    def centred(self) -> "Design":
+        """The same model with its slopes centred, on whose hyperparameters the priors are stated.
+
+        `parameters.uncentre` takes those to this design's, and each `Centring.basis` does so for its term's effects.
+        """
+        return self._centred if self.parameters.centrings else self
+
+    @cached_property
+    def _centred(self) -> "Design":
+        bases = {centring.covariance: centring.basis for centring in self.parameters.centrings}
+        terms = (term.rotated(bases[term.covariance]) if term.covariance in bases else term for term in self.terms)
+        return replace(self, terms=tuple(terms), parameters=replace(self.parameters, centrings=()))
 
 
 def trait_name(design: Design, quantity: str, trait: int) -> str:

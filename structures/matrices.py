@@ -1,33 +1,21 @@
-"""Covariance structures K among the levels of a random term.
+"""Structures that are given outright: the identity, a dense matrix, or a sparse inverse."""
 
-Each has `labels`, `size`, `diagonal`, `log_determinant`, a sparse `precision` = K⁻¹, `multiply(x)` = K x and
-`colour(z)` = L z with L L' = K. The last two take a vector or a (size, columns) array.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
 from ..common.algebra.cholesky import Factor
-from ..common.arrays import Floats, Labels
-from .pedigree import Pedigree
+from ..common.arrays import Floats, Integers, Labels
+from .base import Structure
 
 
 @dataclass(frozen=True, eq=False)
-class _Labelled:
-    labels: Labels
-
-    @property
-    def size(self) -> int:
-        return len(self.labels)
-
-
-@dataclass(frozen=True, eq=False)
-class Independent(_Labelled):
+class Independent(Structure):
     """K = I."""
 
+    stan_form = "independent"
     log_determinant = 0.0
 
     @property
@@ -46,10 +34,12 @@ class Independent(_Labelled):
 
 
 @dataclass(frozen=True, eq=False)
-class DenseMatrix(_Labelled):
+class DenseMatrix(Structure):
     """K in full. It is positive definite: the reader lifts the zero eigenvalues of a singular matrix."""
 
     matrix: Floats
+
+    stan_form = "dense"
 
     @cached_property
     def root(self) -> Floats:
@@ -75,12 +65,17 @@ class DenseMatrix(_Labelled):
     def colour(self, noise: Floats) -> Floats:
         return self.root @ noise
 
+    def with_founders(self, labels: Labels, child: Integers, slot: Integers) -> Structure:
+        return DenseMatrix(np.concatenate([labels, self.labels]), linalg.block_diag(np.eye(len(labels)), self.matrix))
+
 
 @dataclass(frozen=True, eq=False)
-class SparseInverse(_Labelled):
+class SparseInverse(Structure):
     """K given by its sparse inverse, with both triangles stored."""
 
-    precision: sparse.csc_array
+    precision: sparse.csc_array = field()
+
+    stan_form = "sparse"
 
     @cached_property
     def cholesky(self) -> Factor:
@@ -101,5 +96,6 @@ class SparseInverse(_Labelled):
     def colour(self, noise: Floats) -> Floats:
         return self.cholesky.colour(noise)
 
-
-type Structure = Independent | Pedigree | DenseMatrix | SparseInverse
+    def with_founders(self, labels: Labels, child: Integers, slot: Integers) -> Structure:
+        precision = sparse.block_diag([sparse.eye_array(len(labels)), self.precision], format="csc")
+        return SparseInverse(np.concatenate([labels, self.labels]), precision)

@@ -8,22 +8,20 @@ import numpy as np
 from scipy import sparse
 
 from ..common.arrays import Flags, Floats, Integers, Labels
+from .base import Structure
 from .pedigree_order import generations
 
 UNKNOWN = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Pedigree:
+class Pedigree(Structure):
     """Animals with parents before offspring. `sire` and `dam` are positions, or `UNKNOWN`."""
 
-    labels: Labels
     sire: Integers
     dam: Integers
 
-    @property
-    def size(self) -> int:
-        return len(self.sire)
+    stan_form = "pedigree"
 
     @cached_property
     def generation(self) -> Integers:
@@ -88,6 +86,23 @@ class Pedigree:
     def with_ancestors(self, chosen: Flags) -> Flags:
         """The chosen animals and everyone that they descend from."""
         return _with_ancestors(self.sire, self.dam, chosen.copy())
+
+    def needed(self, recorded: Flags) -> Flags:
+        return self.with_ancestors(recorded)
+
+    @property
+    def pedigree(self) -> "Pedigree":
+        return self
+
+    def with_founders(self, labels: Labels, child: Integers, slot: Integers) -> "Pedigree":
+        count, parents = len(labels), np.array([self.sire, self.dam])
+        parents = np.where(parents == UNKNOWN, UNKNOWN, parents + count)
+        linked = np.flatnonzero(child >= 0)
+        parents[slot[linked], child[linked]] = linked
+        longer = Pedigree(np.concatenate([labels, self.labels]), *np.hstack([np.full((2, count), UNKNOWN), parents]))
+        # A new, unrelated parent changes nobody's inbreeding, and takes over a quarter of its offspring's variance.
+        mendelian = self.mendelian - np.bincount(child[linked], minlength=self.size) / 4
+        return longer.knowing(np.append(np.zeros(count), self.inbreeding), np.append(np.ones(count), mendelian))
 
     def subset(self, kept: Flags) -> "Pedigree":
         """The pedigree of the kept animals, who must include their own ancestors."""

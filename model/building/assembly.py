@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
@@ -14,11 +15,14 @@ from ...common.names import join_label
 from ...inputs.ids import distinct, locate
 from ...inputs.pedigree_reader import PedigreeFile
 from ...inputs.settings import Settings
-from ..design import Component, Covariance, Design, FixedEffects, Groups, Term, ZeroSum
+from ..design import NO_RESIDUAL, Component, Covariance, Design, FixedEffects, Groups, Noise, Term, ZeroSum
 from ..families.catalogue import Gaussian
 from ..formula.coding import Coder
 from ..formula.grammar import Formula
+from ..parameters.hyperparameters import Parameters
 from ..parameters.prior_settings import PriorSettings
+from ..response import Response
+from ..term import incidence
 from .cautions import data_notes, identifiability
 from .encoding import Encoded, Encoder, group_columns, total_offset
 from .fixed_effects import trait_effects
@@ -120,9 +124,23 @@ def _make_design(
         hyper.add_correlations(covariance, term_names)
     hyper.add_family_parameter(len(variances) + len(correlations))
     fixed = _fixed_effects(encoder, encoded)
+    count, start = len(variances) + len(correlations), family.parameter_start(data.response[data.present])
+    hyper_names = (
+        *(f"variance[{variance.component.label}]" for variance in variances),
+        *(f"correlation[{label}]" for label in correlations),
+        *filter(None, [family.parameter]),
+    )
+    position = np.full(len(data.traits), NO_RESIDUAL)
+    for place, variance in enumerate(variances):
+        if variance.component.role == "residual":
+            position[variance.component.trait] = place
     design = Design(
-        family=family,
-        traits=data.traits,
+        responses=tuple(
+            Response(name, family, (count,) * bool(family.parameter), family.is_exact) for name in data.traits
+        ),
+        censoring=np.zeros(len(encoded.trait), dtype=int),
+        noise=Noise(position[encoded.trait], np.ones(len(encoded.trait)), np.zeros(len(encoded.trait))),
+        animal=None if data.records.ids is None else pd.factorize(data.records.ids)[0],
         response=data.response[data.present],
         size=encoded.size,
         record=encoded.record,
@@ -132,7 +150,7 @@ def _make_design(
         residuals=tuple(covariances[len(bundles) :]),
         components=tuple(variance.component for variance in variances),
         correlations=tuple(correlations),
-        priors=tuple(hyper.priors),
+        parameters=Parameters(hyper_names, tuple(hyper.priors), dict(enumerate(start, count))),
     )
     return design, variances, hyper.descriptions
 
@@ -195,4 +213,6 @@ def _term(
             for names in [effect.group_names(sources.group_names)]
         ]
         groups = Groups(sources.group_names, encoder.shares[index], np.array(columns))
-    return Term(structure, covariance, encoded.level[index], encoded.weight[index], private, zero_sum, groups)
+    pairs = zip(encoded.level[index].T, encoded.weight[index].T, strict=True)
+    matrices = tuple(incidence(level, weight, structure.size) for level, weight in pairs)
+    return Term(structure, covariance, matrices, private, zero_sum, groups)

@@ -56,7 +56,9 @@ class Hyperpriors:
 
     def add_family_parameter(self, position: int) -> None:
         if (name := self.family.parameter) and (prior := self.settings.get(name) or self.family.parameter_prior):
-            self.priors.append(Single(position, prior))
+            self.priors.append(
+                Single(position, prior, bounds=(0.0, 1.0 if self.family.parameter_is_probability else np.inf))
+            )
             self.descriptions[name] = str(prior)
 
     def _add_own(self, position: int, variance: Variance) -> bool:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
 
 from ...common.arrays import Integers, Labels
 from ...inputs.ids import distinct, locate, role_of
-from ...structures.matrices import DenseMatrix, Independent, SparseInverse, Structure
-from ...structures.pedigree import UNKNOWN, Pedigree
+from ...structures.matrices import Independent, Structure
+from ...structures.pedigree import UNKNOWN
 from ..formula.grammar import RandomTerm
 from .records import Records
 
@@ -64,30 +63,16 @@ def make_levels(base: Structure | None, labels: Sequence[Labels], linked: Labels
     child, slot = np.full(len(private), -1), np.zeros(len(private), dtype=int)
     if base is None:
         return Levels(Independent(np.concatenate([private, named])), len(private), child, slot)
-    if isinstance(base, Pedigree) and linked is not None and len(private):
+    if base.pedigree and linked is not None and len(private):
         animals = pd.unique(linked)
         for side, role in enumerate(("sire", "dam")):
             position = locate(_parent_label(role, animals), private)
             own = locate(base.labels, animals[position[position >= 0]])
-            child[position >= 0] = np.where((base.sire, base.dam)[side][own] == UNKNOWN, own, -1)
+            child[position >= 0] = np.where((base.pedigree.sire, base.pedigree.dam)[side][own] == UNKNOWN, own, -1)
             slot[position >= 0] = side
     return Levels(with_founders(base, np.concatenate([private, named]), child, slot), len(private), child, slot)
 
 
 def with_founders(base: Structure, labels: Labels, child: Integers, slot: Integers) -> Structure:
     """Unrelated levels, placed first. In a pedigree, the first of them are the unknown parents of `child`."""
-    if not len(labels):
-        return base
-    count, joined = len(labels), np.concatenate([labels, base.labels])
-    if isinstance(base, DenseMatrix):
-        return DenseMatrix(joined, linalg.block_diag(np.eye(count), base.matrix))
-    if not isinstance(base, Pedigree):
-        return SparseInverse(joined, sparse.block_diag([sparse.eye_array(count), base.precision], format="csc"))
-    parents = np.array([base.sire, base.dam])
-    parents = np.where(parents == UNKNOWN, UNKNOWN, parents + count)
-    linked = np.flatnonzero(child >= 0)
-    parents[slot[linked], child[linked]] = linked
-    pedigree = Pedigree(joined, *np.hstack([np.full((2, count), UNKNOWN), parents]))
-    # A new, unrelated parent changes nobody's inbreeding, and takes over a quarter of its offspring's variance.
-    mendelian = base.mendelian - np.bincount(child[linked], minlength=base.size) / 4
-    return pedigree.knowing(np.append(np.zeros(count), base.inbreeding), np.append(np.ones(count), mendelian))
+    return base.with_founders(labels, child, slot) if len(labels) else base

@@ -41,7 +41,8 @@ class Template:
 
     def with_response(self, response: Floats) -> Design:
         fixed = self._fixed_effects(response) if self._has_default_beta else self.design.fixed
-        return replace(self.design, response=response, fixed=fixed, priors=self._hyperpriors(response))
+        parameters = replace(self.design.parameters, priors=self._hyperpriors(response))
+        return replace(self.design, response=response, fixed=fixed, parameters=parameters)
 
     def _hyperpriors(self, response: Floats) -> tuple[Prior, ...]:
         design, hyper = self.design, Hyperpriors(self._priors, self.design.family)

@@ -54,6 +54,11 @@ FORMS = {
         lambda x, a, b: special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b),
         lambda p, a, b: special.betaincinv(a, b, p),
     ),
+    "uniform": Form(
+        ("low", "high"),
+        lambda x, low, high: np.full(np.shape(x), -log(high - low)),
+        lambda p, low, high: low + p * (high - low),
+    ),
     # A known value adds no dimension, and so no density.
     "fixed": Form(("value",), lambda x, value: np.zeros(np.shape(x)), lambda p, value: np.full(np.shape(p), value)),
 }

@@ -1,17 +1,23 @@
-"""Priors on the hyperparameters, as densities on the values themselves. Engines add their own Jacobians.
+"""The blocks of the hyperparameters' prior, as densities on the values themselves.
 
-A vector of hyperparameters holds every variance, then every correlation, then the family's parameter. Each prior
-covers some `positions` in it. `log_density` takes an array (..., len(positions)); `sample` returns one such row each.
+Each block covers some `positions`, and its methods take or give arrays (..., len(positions)). `from_free` maps
+unconstrained values to the block's, and gives the log Jacobian of that map. It reads only the `free_positions`, and
+takes zeros in the others.
 """
 
 from dataclasses import dataclass
-from math import lgamma, log
+from math import inf, lgamma, log
 
 import numpy as np
 from scipy import special
 
 from ...common.arrays import Floats, upper_triangle
 from .distributions import Distribution
+
+LARGEST_LOG = 200.0
+"""The square of a larger value would overflow."""
+LARGEST_LOGIT = 30.0
+"""A larger value would round to its bound."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class Single:
     position: int
     distribution: Distribution
     on_sd: bool = False
+    bounds: tuple[float, float] = (0.0, inf)
 
     @property
     def positions(self) -> tuple[int, ...]:
@@ -31,6 +38,26 @@ class Single:
         if self.on_sd and not self.distribution.is_fixed:
             return self.distribution.log_density(np.sqrt(value)) - 0.5 * np.log(4 * value)
         return self.distribution.log_density(value)
+
+    @property
+    def free_positions(self) -> tuple[int, ...]:
+        return () if self.distribution.is_fixed else self.positions
+
+    def from_free(self, free: Floats) -> tuple[Floats, Floats]:
+        """The exponential, or between two bounds the logistic."""
+        low, high = self.bounds
+        if self.distribution.is_fixed:
+            return self.quantile(np.full(free.shape, 0.5)), np.zeros(free.shape[:-1])
+        if high == inf:
+            free = free.clip(-LARGEST_LOG, LARGEST_LOG)
+            return np.exp(free), free[..., 0]
+        slope = log(high - low) + special.log_expit(free) + special.log_expit(-free)
+        part = special.expit(free.clip(-LARGEST_LOGIT if low else -LARGEST_LOG, LARGEST_LOGIT))
+        return low + (high - low) * part, slope[..., 0]
+
+    def to_free(self, values: Floats) -> Floats:
+        low, high = self.bounds
+        return np.log(values) if high == inf else special.logit((values - low) / (high - low))
 
     def quantile(self, probabilities: Floats) -> Floats:
         return self.distribution.quantile(probabilities) ** (2 if self.on_sd else 1)
@@ -62,6 +89,23 @@ class Partition:
             return density - log(self.weights[-1])
         return density + Single(0, self.total, on_sd=True).log_density(total[..., None])
 
+    @property
+    def free_positions(self) -> tuple[int, ...]:
+        return self.positions[:-1] if self.total.is_fixed else self.positions
+
+    def from_free(self, free: Floats) -> tuple[Floats, Floats]:
+        """Free values are log variances, or under a fixed total the log ratios of the shares to the last."""
+        free = free.clip(-LARGEST_LOG, LARGEST_LOG)
+        if not self.total.is_fixed:
+            return np.exp(free), free.sum(axis=-1)
+        total = self.total.arguments[0] ** 2
+        parts = total * special.softmax(free, axis=-1)
+        return parts / self.weights, np.log(parts).sum(axis=-1) - log(total) - np.log(self.weights[:-1]).sum()
+
+    def to_free(self, values: Floats) -> Floats:
+        parts = values * self.weights
+        return np.log(parts / parts[..., -1:] if self.total.is_fixed else values)
+
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
         return (
             self.total.quantile(rng.random((count, 1))) ** 2 * rng.dirichlet(self.concentration, count) / self.weights
@@ -87,6 +131,22 @@ class Lkj:
             return np.full(values.shape[:-1], -constant)
         return (self.eta - 1) * np.linalg.slogdet(correlation_matrix(values, self.size))[1] - constant
 
+    @property
+    def free_positions(self) -> tuple[int, ...]:
+        return self.positions
+
+    def from_free(self, free: Floats) -> tuple[Floats, Floats]:
+        """Free values are the atanh of the partial correlations."""
+        powers = (self.size - upper_triangle(self.size, 1)[0]) / 2
+        partial = np.tanh(free.clip(-LARGEST_LOGIT / 2, LARGEST_LOGIT / 2))
+        return self.from_partial(partial), (log(4) - 2 * np.logaddexp(free, -free)) @ powers
+
+    def to_free(self, values: Floats) -> Floats:
+        root = np.linalg.cholesky(correlation_matrix(values, self.size))
+        left = 1 - (np.cumsum(root**2, axis=-1) - root**2)
+        rows, columns = upper_triangle(self.size, 1)
+        return np.arctanh(root[..., columns, rows] / np.sqrt(left[..., columns, rows]))
+
     def from_partial(self, partial: Floats) -> Floats:
         """The correlations that have these partial correlations (of a C-vine), in the same layout."""
         rows, columns = upper_triangle(self.size, 1)
@@ -102,7 +162,55 @@ class Lkj:
         return self.from_partial(2 * rng.beta(self.shapes, self.shapes, (count, len(self.positions))) - 1)
 
 
-type Prior = Single | Partition | Lkj
+@dataclass(frozen=True)
+class KnownCorrelations:
+    """A correlation matrix with known entries, laid out as for `Lkj`."""
+
+    positions: tuple[int, ...]
+    values: tuple[float, ...]
+
+    free_positions = ()
+
+    def log_density(self, values: Floats) -> Floats:
+        return np.zeros(values.shape[:-1])
+
+    def from_free(self, free: Floats) -> tuple[Floats, Floats]:
+        return np.broadcast_to(self.values, free.shape), np.zeros(free.shape[:-1])
+
+    def to_free(self, values: Floats) -> Floats:
+        return np.zeros(values.shape)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        return np.tile(self.values, (count, 1))
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """Thresholds: independent values from one distribution, given that they increase."""
+
+    positions: tuple[int, ...]
+    distribution: Distribution
+
+    @property
+    def free_positions(self) -> tuple[int, ...]:
+        return self.positions
+
+    def log_density(self, values: Floats) -> Floats:
+        return self.distribution.log_density(values).sum(axis=-1) + lgamma(len(self.positions) + 1)
+
+    def from_free(self, free: Floats) -> tuple[Floats, Floats]:
+        """Free values are the first threshold and the logs of the gaps."""
+        gaps = free[..., 1:].clip(-LARGEST_LOG, LARGEST_LOG)
+        return np.concatenate([free[..., :1], np.exp(gaps)], axis=-1).cumsum(axis=-1), gaps.sum(axis=-1)
+
+    def to_free(self, values: Floats) -> Floats:
+        return np.concatenate([values[..., :1], np.log(np.diff(values))], axis=-1)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        return np.sort(self.distribution.quantile(rng.random((count, len(self.positions)))), axis=1)
+
+
+type Prior = Single | Partition | Lkj | KnownCorrelations | Ordered
 
 
 def correlation_matrix(upper: Floats, size: int) -> Floats:
