@@ -18,7 +18,6 @@ from .solver.conditional import LatentModel
 from .solver.system import system_for
 from .threads import threads_for
 
-LARGEST_ERROR = 0.5
 FEWEST_EFFECTIVE = 400
 
 
@@ -39,7 +38,7 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
                 nodes = choose_nodes(integrator, coordinates, exploration)
             end("hyperparameters")
             sample, rng = exploration.sample, np.random.default_rng(seed)
-            hyper = coordinates.hyper(sample.points)
+            hyper = exploration.hyper
             even = nodes.even_draws(sample.weights, hyper)
             latent = integrate_latent(integrator, whole, nodes, (hyper, sample.weights), even.node, rng)
         beta_means = latent.beta_means[even.node] + even.offset @ (nodes.regression @ latent.beta_means)
@@ -62,11 +61,9 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         beta_marginals=beta_marginals(nodes, latent, beta_means, even.node),
         criteria=latent.criteria | {"log_evidence": sample.log_mass if design.fixed.is_proper else None},
         diagnostics={
-            "evaluations": len(exploration.points),
+            **exploration.diagnostics,
             "factorisations": integrator.factorisations,
             "nodes": len(nodes.weights),
-            "interpolation_error": exploration.error,
-            "effective_points": sample.effective,
             "factor_entries": analysis.entries,
         },
         failures=_failures(design, exploration, classic),
@@ -92,10 +89,8 @@ def _failures(design: Design, exploration: Exploration, classic: bool) -> tuple[
     failures, effective = [], exploration.sample.effective
     if exploration.unusable:
         failures.append(f"{method} failed at {exploration.unusable} plausible values of the variances.")
-    if exploration.error > LARGEST_ERROR:
-        failures.append(f"The posterior of the variances is too irregular: its log is off by {exploration.error:.2f}.")
     if effective < FEWEST_EFFECTIVE:
-        failures.append(f"Importance sampling of the variances gave only {effective:.0f} effective points.")
+        failures.append(f"Sampling the variances gave only {effective:.0f} effective points.")
     return tuple(f"{failure} Use the stan engine." for failure in failures)
 
 

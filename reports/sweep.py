@@ -3,12 +3,10 @@
 import time
 import warnings
 
+import animalbayes as ab
 import numpy as np
 import pandas as pd
 
-import animalbayes as ab
-
-from .page import Page, Run
 from .sweep_problems import Problem, make_problem
 from .sweep_reference import reference
 

@@ -5,7 +5,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-
 from animalbayes.common.arrays import Floats, Integers
 
 BETA_SD = 10.0

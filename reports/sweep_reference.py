@@ -7,9 +7,8 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special, stats
-
 from animalbayes.common.arrays import Floats
+from scipy import linalg, special, stats
 
 from .sweep_problems import BETA_SD, Problem
 
@@ -47,7 +46,9 @@ class Exact:
         self.fixed, self.blocks = BETA_SD * np.hstack(fixed), []
         for effect in problem.effects:
             self.blocks.append([matrix for _ in effect.slopes for matrix in parts.pop(0)])
-        self.blocks.append([(record[:, None] == np.unique(record)) * (trait == t)[:, None] * 1.0 for t in range(traits)])
+        self.blocks.append(
+            [(record[:, None] == np.unique(record)) * (trait == t)[:, None] * 1.0 for t in range(traits)]
+        )
         self.sizes = [len(block) for block in self.blocks]
         self.pieces = np.array([(a @ b.T).ravel() for block in self.blocks for a in block for b in block])
         squares = [np.repeat((effect.columns**2).mean(axis=0), traits) for effect in problem.effects]
@@ -198,5 +199,7 @@ def _fit_mixture(points: Floats, weights: Floats, count: int, rng: np.random.Gen
         for part in parts:
             centre = part @ points / part.sum()
             scatter = ((points - centre).T * part) @ (points - centre)
-            mixture.append((part.sum(), centre, np.linalg.cholesky((scatter + strength * whole) / (part.sum() + strength))))
+            mixture.append(
+                (part.sum(), centre, np.linalg.cholesky((scatter + strength * whole) / (part.sum() + strength)))
+            )
     return [*mixture, (0.08, weights @ points, 1.7 * root)]

@@ -14,11 +14,27 @@ from scipy import sparse
 
 from ...common.arrays import Floats, indicator, upper_triangle
 from ...model.design import Design, Term
+from ..likelihood.evidence import Evidence
+from .coordinates import Coordinates
 
 CONTRASTS = 8
 OTHER_TERMS = 0.1
 FLOOR = 1e-6
 """Added to each whitened S, which keeps its functions finite where a correlation reaches one."""
+FEWEST_HYPERPARAMETERS = 5
+"""With fewer, the strata cost about as much time as they save."""
+
+
+def strata_for(coordinates: Coordinates, typical: Evidence) -> "Strata | None":
+    design = coordinates.design
+    if (
+        design.is_gaussian
+        and design.terms
+        and coordinates.dimension >= FEWEST_HYPERPARAMETERS
+        and len(design.traits) > 1
+    ):
+        return Strata(design, design.with_covariances(typical.hyper))
+    return None
 
 
 class Strata:

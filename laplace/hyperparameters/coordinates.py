@@ -13,6 +13,9 @@ from ...common.arrays import Floats, upper_triangle
 from ...model.design import Design
 from ...model.parameters.priors import Lkj, Partition, Prior, Single, log_prior
 
+SMALLEST_RESIDUAL = 1e-8
+"""As a share of the trait's variance. The equations lose as many digits, and a smaller one changes no result."""
+
 
 class Coordinates:
     """Free points are arrays (..., dimension). Coordinate k stands for the hyperparameter at `positions[k]`."""
@@ -47,6 +50,9 @@ class Coordinates:
         total = total if design.is_gaussian else np.maximum(total, 0.3)
         start, below, above = np.zeros(self._count), np.full(self._count, 6.0), np.full(self._count, 6.0)
         start[:count] = np.log(total[traits] / np.bincount(traits)[traits] / self._scale)
+        self._floor = np.full(self._count, -np.inf)
+        for block in design.residuals:
+            self._floor[block.variances,] = SMALLEST_RESIDUAL * total[traits[block.variances,]]
         below[:count], above[:count] = 23.0, 35.0 if design.is_gaussian else 11.0
         if design.family.parameter:
             start[-1], below[-1], above[-1] = -1.0 if design.family.parameter_is_probability else 2.0, 12.0, 12.0
@@ -95,7 +101,19 @@ class Coordinates:
 
     def natural(self, free: Floats) -> Floats:
         """The hyperparameters with covariances in place of correlations, as in the evidence's gradient."""
-        return self.design.with_covariances(self.hyper(self.clip(free)))
+        return self.design.with_covariances(self.evaluated(free))
+
+    def evaluated(self, free: Floats) -> Floats:
+        """The hyperparameters at which the evidence is taken: within the box, and with no residual of almost zero."""
+        return np.maximum(self.hyper(self.clip(free)), self._floor)
+
+    def natural_and_prior(self, free: Floats) -> tuple[Floats, Floats]:
+        """`natural` and `log_prior` of points (count, dimension), for little more than the cost of one."""
+        hyper, jacobian = self._transform(free)
+        prior = log_prior(self.design.priors, hyper) + jacobian
+        if (outside := ((free < self._lowest) | (free > self._highest)).any(axis=1)).any():
+            hyper[outside] = self.hyper(self.clip(free[outside]))
+        return self.design.with_covariances(np.maximum(hyper, self._floor)), prior
 
     def noise(self, typical: Floats, spread: Floats, sites: Floats) -> Floats:
         """The c of each variance, from the hyperparameters' typical values and posterior spreads.

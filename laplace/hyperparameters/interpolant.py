@@ -1,4 +1,11 @@
-"""A smooth interpolant of the log evidence, through its values and gradients at a few points."""
+"""A smooth interpolant of the log evidence, through its values and gradients at a few points.
+
+    f(x) = quadratic(x) + Σ c·further(x) + Σ over points j of (a_j + b_j·∇_j) φ(|x − x_j|),   φ(r) = −r⁵.
+
+This is Hermite interpolation by a polyharmonic spline, which has no length scale to tune.
+"""
+
+from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -6,53 +13,75 @@ from scipy import linalg
 
 from ...common.arrays import Floats, upper_triangle
 
+VALUE_SLACK, GRADIENT_SLACK = 1e-3, 1e-2
+"""Added to the kernel's diagonal, so that points close together do not make the equations singular."""
 FURTHER_RIDGE = 1e-3
+"""Holds back the coefficients of the further functions, many of which are nearly alike."""
 
 
-class Surrogate:
-    """A quadratic plus the polyharmonic spline −r⁵, which has no length scale to tune.
+@dataclass(frozen=True, eq=False)
+class Interpolant:
+    """Its `points` and polynomial are in whitened coordinates, and its values are relative to `top`."""
 
-    Distances are measured after whitening by `covariance`. A point's `depth` below the top of the posterior loosens
-    its hold, so that a cliff far out cannot make the interpolant ring where it matters. Far from every point
-    a falling ceiling stops it from inventing a second mode.
-    """
-
-    def __init__(
-        self, points: Floats, values: Floats, gradients: Floats, depths: Floats, centre: Floats, covariance: Floats
-    ) -> None:
-        """`values` (points, 1 + functions) and `gradients` (points, dimension, 1 + functions) are of the log evidence,
-        and then of any further functions on which to build. Those get the coefficients `further`.
-        """
-        root = np.linalg.cholesky(covariance)
-        self._centre, self._whiten, self._top = centre, np.linalg.inv(root).T, values[np.argmin(depths), 0]
-        self._points = (points - centre) @ self._whiten
-        count, dimension = points.shape
-        gram, trend = _gram(self._points), _quadratics(self._points)
-        loose = 1 + (depths / (6 + dimension)) ** 6
-        gram[np.diag_indices(len(gram))] += np.outer(loose, [1e-3, *[1e-2] * dimension]).ravel()
-        data = np.concatenate([values[:, None], root.T @ gradients], axis=1).reshape(len(gram), -1)
-        data[:: dimension + 1, 0] -= self._top
-        basis = np.hstack([trend, data[:, 1:]])
-        ridge = np.repeat([1e-9, FURTHER_RIDGE], [trend.shape[1], data.shape[1] - 1])
-        system = np.block([[gram, basis], [basis.T, -np.diag(ridge)]])
-        solution = linalg.lapack.dgesv(system, np.append(data[:, 0], np.zeros(len(ridge))))[2]
-        weights, polynomial, self.further = np.split(solution, [len(gram), len(gram) + trend.shape[1]])
-        self._weights = weights.reshape(count, dimension + 1)
-        self._constant, self._linear = polynomial[0], polynomial[1 : 1 + dimension]
-        self._quadratic = np.zeros((dimension, dimension))
-        self._quadratic[upper_triangle(dimension)] = polynomial[1 + dimension :]
-        self._ceiling, self._trusted = values[:, 0].max() - self._top + 2 + dimension / 4, 2 + dimension**0.5
+    centre: Floats
+    whitening: Floats
+    points: Floats
+    top: float
+    ceiling: float
+    weights: Floats
+    polynomial: Floats
+    further: Floats
 
     def whiten(self, points: Floats) -> Floats:
-        return (points - self._centre) @ self._whiten
+        return (points - self.centre) @ self.whitening
 
     def __call__(self, points: Floats, further: Floats | float = 0.0) -> Floats:
-        """`further` is the sum of the further functions times their coefficients."""
-        where = self.whiten(points)
-        trend = self._constant + np.einsum("ij,ij->i", where @ self._quadratic + self._linear, where)
-        spline, distance = _spline(np.ascontiguousarray(where.T), self._points, self._weights)
-        ceiling = self._ceiling - 0.5 * np.maximum(distance - self._trusted, 0) ** 2
-        return self._top + np.minimum(trend + spline + further, ceiling)
+        """`further` is the sum of the further functions times their coefficients.
+
+        Beyond the radius of the posterior from every point, a falling ceiling stops it from inventing a second mode.
+        """
+        where, dimension = self.whiten(points), len(self.centre)
+        quadratic = np.zeros((dimension, dimension))
+        quadratic[upper_triangle(dimension)] = self.polynomial[1 + dimension :]
+        trend = self.polynomial[0] + np.einsum(
+            "ij,ij->i", where @ quadratic + self.polynomial[1 : 1 + dimension], where
+        )
+        spline, distance = _spline(np.ascontiguousarray(where.T), self.points, self.weights.reshape(-1, dimension + 1))
+        ceiling = self.ceiling - 0.5 * np.maximum(distance - 2 - dimension**0.5, 0) ** 2
+        return self.top + np.minimum(trend + spline + further, ceiling)
+
+
+def interpolate(
+    points: Floats, values: Floats, gradients: Floats, depths: Floats, centre: Floats, covariance: Floats
+) -> list[Interpolant]:
+    """One that builds on the further functions, if there are any, and then one that does not.
+
+    `values` (points, 1 + functions) and `gradients` (points, dimension, 1 + functions) are of the log evidence and then
+    of those functions. Distances are measured after whitening by `covariance`. A point's `depth` below the top of the
+    posterior loosens its hold, so that a cliff far out cannot make the interpolant ring where it matters.
+    """
+    root, top, dimension = np.linalg.cholesky(covariance), values[np.argmin(depths), 0], len(centre)
+    whitening = np.linalg.inv(root).T
+    points = (points - centre) @ whitening
+    gram, trend = _gram(points), _quadratics(points)
+    loose = 1 + (depths / (6 + dimension)) ** 6
+    gram[np.diag_indices(len(gram))] += np.outer(loose, [VALUE_SLACK, *[GRADIENT_SLACK] * dimension]).ravel()
+    data = np.concatenate([values[:, None], root.T @ gradients], axis=1).reshape(len(gram), -1)
+    data[:: dimension + 1, 0] -= top
+    system = np.block([[gram, trend], [trend.T, -1e-9 * np.eye(trend.shape[1])]])
+    right = np.vstack([data, np.zeros((trend.shape[1], data.shape[1]))])
+    # Every function is interpolated at once. The further ones then take what they can of the evidence's roughness.
+    solved = linalg.lapack.dgesv(system.T, right, overwrite_a=True)[2]
+    choices = [np.zeros(data.shape[1] - 1)]
+    if len(choices[0]):
+        roughness = right[:, 1:].T @ solved
+        choices.insert(0, np.linalg.solve(roughness[:, 1:] + FURTHER_RIDGE * np.eye(len(roughness)), roughness[:, 0]))
+    ceiling = values[:, 0].max() - top + 2 + dimension / 4
+    solutions = [np.split(solved[:, 0] - solved[:, 1:] @ further, [len(gram)]) for further in choices]
+    return [
+        Interpolant(centre, whitening, points, top, ceiling, weights, polynomial, further)
+        for (weights, polynomial), further in zip(solutions, choices, strict=True)
+    ]
 
 
 @numba.njit(cache=True)

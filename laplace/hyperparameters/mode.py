@@ -1,63 +1,51 @@
 """A rough search for the posterior mode of the hyperparameters, by damped Newton steps on the average information."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...common.algebra.cholesky import NotPositiveDefinite
 from ...common.arrays import Floats
 from ...common.errors import EngineError
 from ...common.runtime.progress import announce
-from ..likelihood.evidence import Evidence, Integrator
 from .coordinates import Coordinates
+from .importance import Proposal
+from .target import Point, Target, jacobian
 
 MOST_STEPS = 80
 LONGEST_STEP = 1.5
+"""In any free coordinate: a variance changes at most about fourfold."""
+NEAR, FAR = 1.0, 30.0
+"""Of gradient·step, which is twice the expected rise. The search ends when near; when far, EP need only show the way."""
+SLACK = 1e-3
+"""The squared error that EP may then leave, for each unit of that gain, or at the start for each observation."""
+LEAST_CURVATURE = 0.25
+"""On a plateau, the SD of a free coordinate is taken to be 2."""
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
-    """An evaluated point, with its unnormalised log posterior density in free coordinates."""
+class Mode:
+    """The estimated mode and the covariance there, with the points on the way that were evaluated accurately."""
 
-    free: Floats
-    evidence: Evidence
-    height: float
+    points: list[Point]
+    centre: Floats
+    covariance: Floats
 
-
-def jacobian(function: Callable[[Floats], Floats], free: Floats, step: float = 1e-4) -> Floats:
-    """Central differences (..., dimension, outputs) of a vectorised function of free points (..., dimension)."""
-    moves = step * np.eye(free.shape[-1])
-    up, down = function(
-        free[..., None, :] + np.array([moves, -moves]).reshape(2, *(1,) * (free.ndim - 1), *moves.shape)
-    )
-    return (up - down) / (2 * step)
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal.normal(self.centre, self.covariance)
 
 
-def visit(
-    integrator: Integrator, coordinates: Coordinates, free: Floats, *, information: bool = False, slack: float = 0.0
-) -> Point | None:
-    """None where the arithmetic fails, which happens only at extreme variances."""
-    try:
-        evidence = integrator.evaluate(coordinates.hyper(free), information=information, slack=slack)
-    except (NotPositiveDefinite, np.linalg.LinAlgError):
-        return None
-    height = evidence.value + float(coordinates.log_prior(free))
-    return Point(free, evidence, height) if np.isfinite(height + evidence.gradient.sum()) else None
-
-
-def find_mode(integrator: Integrator, coordinates: Coordinates) -> tuple[list[Point], Floats, Floats]:
-    """The points near the mode that were evaluated accurately, the estimated mode, and the covariance there."""
-    is_exact = integrator.model.design.is_gaussian
-    slack = 0.0 if is_exact or not coordinates.dimension else 1e-3 * len(integrator.model.design.response)
-    best = visit(integrator, coordinates, coordinates.start, information=True, slack=slack)
+def find_mode(target: Target) -> Mode:
+    coordinates, is_exact = target.coordinates, target.integrator.model.design.is_gaussian
+    slack = 0.0 if is_exact or not coordinates.dimension else SLACK * len(coordinates.design.response)
+    best = target.visit(coordinates.start, information=coordinates.dimension > 0, slack=slack)
     if best is None:
         raise EngineError(
             "The model's equations have no solution. A flat prior on an effect that the data do not determine has "
             "that result: give beta a normal prior."
         )
     if not coordinates.dimension:
-        return [best], best.free, np.empty((0, 0))
+        return Mode([best], best.free, np.empty((0, 0)))
     points, reach = [] if slack else [best], LONGEST_STEP
     secants: list[tuple[Floats, Floats]] = []
     gradient, curvature = _local_model(best, coordinates)
@@ -65,11 +53,10 @@ def find_mode(integrator: Integrator, coordinates: Coordinates) -> tuple[list[Po
         announce("Finding the mode of the variances")
         step = coordinates.clip(best.free + _limited_step(gradient, curvature, reach), 0.01) - best.free
         gain = float(gradient @ step)
-        if points and gain < 1 and (reach == LONGEST_STEP or abs(step).max() < reach / 2 or reach < 1e-4):
+        if points and gain < NEAR and (reach == LONGEST_STEP or abs(step).max() < reach / 2 or reach < 1e-4):
             break
-        # Far from the mode EP need only be good enough to show the way.
-        slack = 0.0 if is_exact or gain < 30 else 1e-3 * gain
-        point = visit(integrator, coordinates, best.free + step, information=True, slack=slack)
+        slack = 0.0 if is_exact or gain < FAR else SLACK * gain
+        point = target.visit(best.free + step, information=True, slack=slack)
         points += [point] if point and not slack else []
         if point is None or point.height < best.height - 0.1 - 0.02 * gain:
             reach = float(abs(step).max()) / 3
@@ -81,7 +68,7 @@ def find_mode(integrator: Integrator, coordinates: Coordinates) -> tuple[list[Po
             secants = [*secants, (step, previous - gradient)][-coordinates.dimension :]
             for moved, change in secants:
                 curvature = _secant_update(curvature, moved, change)
-    return points or [best], best.free + step, np.linalg.inv(curvature)
+    return Mode(points or [best], best.free + step, np.linalg.inv(curvature))
 
 
 def _local_model(point: Point, coordinates: Coordinates) -> tuple[Floats, Floats]:
@@ -91,7 +78,7 @@ def _local_model(point: Point, coordinates: Coordinates) -> tuple[Floats, Floats
     slopes = jacobian(coordinates.log_prior, around)
     bend = (slopes[0] - slopes[1:]) / 1e-2
     values, vectors = np.linalg.eigh(chain @ point.evidence.information @ chain.T + (bend + bend.T) / 2)
-    return chain @ point.evidence.gradient + slopes[0], (vectors * np.maximum(values, 0.25)) @ vectors.T
+    return chain @ point.evidence.gradient + slopes[0], (vectors * np.maximum(values, LEAST_CURVATURE)) @ vectors.T
 
 
 def _limited_step(gradient: Floats, curvature: Floats, reach: float) -> Floats:

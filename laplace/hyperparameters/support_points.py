@@ -65,18 +65,16 @@ def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: 
     """Evaluated points where they serve, and sampled ones besides."""
     sample, places = exploration.sample, exploration.sample_places
     evidence = [point.evidence for point in exploration.points]
-    hyper = coordinates.hyper(sample.points)
+    hyper = exploration.hyper
     if not places.shape[1]:
-        return Nodes(hyper[:1], evidence[0].sites[None], np.ones(1), places[:1], places)
+        return Nodes(evidence[0].hyper[None], evidence[0].sites[None], np.ones(1), places[:1], places)
     centre = sample.weights @ places
     covariance = ((places - centre).T * sample.weights) @ (places - centre)
     whiten = np.linalg.inv(np.linalg.cholesky(covariance + 1e-14 * np.eye(len(centre)))).T
     places = (places - centre) @ whiten
     spare = np.flatnonzero(sample.weights * sample.effective > 0.03)[:SPARE_POINTS]
     pool = np.vstack([(exploration.point_places - centre) @ whiten, places[spare]])
-    pool_hyper = np.vstack(
-        [*(each.hyper for each in evidence), coordinates.hyper(coordinates.clip(sample.points[spare]))]
-    )
+    pool_hyper = np.vstack([*(each.hyper for each in evidence), coordinates.evaluated(sample.points[spare])])
     variances = slice(len(coordinates.design.components))
     rows, goals = _moments(
         pool, places, np.sqrt(pool_hyper[:, variances]), np.sqrt(hyper[:, variances]), sample.weights

@@ -1,0 +1,183 @@
+"""An interpolated posterior of the hyperparameters, from as few evaluations of the evidence as it takes.
+
+The evidence is interpolated; the interpolant times the exact prior is sampled; and the evidence is evaluated where
+that sample is furthest from the points already known. Each new batch is first a test of the interpolant, and the
+loop ends when one passes. That is a rule for stopping and no proof, since the interpolant chose the points.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ...common.arrays import Floats
+from ...common.runtime.progress import announce
+from .balanced_design import strata_for
+from .chains import CrankNicolson
+from .importance import Density, Proposal, adapt, enlarge, resample
+from .interpolant import Interpolant, interpolate
+from .mode import Mode
+from .target import Point, Target, heights_of, jacobian
+
+MOST_POINTS, LARGEST_SYSTEM = 300, 4500
+"""The interpolant solves dense equations, one for each value and each derivative. This many take about a second."""
+DEEPEST = 50
+"""A point this far below the mode in log density, and two more for each dimension, says nothing of the posterior."""
+WANTED_EFFECTIVE = 4000
+LARGEST_SAMPLE = 2**17
+"""Chains are cheaper than an importance sample that would need more points."""
+CANDIDATES = 8192
+"""The points among which a batch is chosen. The start of a Sobol sequence is spread like the whole of it."""
+FAILURE_COST = 5
+"""A failed evaluation uses up this many of the budget's points."""
+MEMORY = 1 / 8
+"""The share of a batch's error that is held against the next, which could pass by luck."""
+
+
+class Refinement:
+    """`density` is the latest interpolated log posterior, and `sample` is of it."""
+
+    def __init__(self, target: Target, mode: Mode) -> None:
+        self.target, self.coordinates = target, target.coordinates
+        self.dimension = dimension = self.coordinates.dimension
+        self._best = max(mode.points, key=lambda point: point.height)
+        self.points = [point for point in mode.points if point.height > self._best.height - DEEPEST - 2 * dimension]
+        self.unusable, self.error, self._failed = 0, np.inf, np.empty((0, dimension))
+        self._strata = strata_for(self.coordinates, self._best.evidence)
+        self._count = 512 * 2 ** int(np.log2(dimension))
+        self._tolerance = 0.025 * max(2, dimension) ** 0.75
+        self._choice = 0
+        # The first points surround the mode at about the radius of the posterior, but within a factor of e² of it.
+        steps = np.clip(_simplex(dimension) @ np.linalg.cholesky(mode.covariance).T * (1 + dimension**0.5), -2, 2)
+        self._visit(mode.centre + steps)
+        self._frame(mode.centre + steps / 2, np.full(len(steps), 1 / len(steps)))
+        self.proposal, self.sample = adapt(mode.proposal, self._interpolate(), self._count, passes=6)
+
+    @property
+    def is_spent(self) -> bool:
+        budget = min(MOST_POINTS, LARGEST_SYSTEM // (self.dimension + 1))
+        return len(self.points) + FAILURE_COST * len(self._failed) >= budget
+
+    def run(self) -> None:
+        """Add batches until one passes or the budget is spent, and draw a sample that is large enough to report."""
+        latest = 0.0
+        while True:
+            tested, earlier = self.density, latest
+            latest = self._test(self._choose(max(2, self.dimension, len(self.points) // 4)))
+            self.error = max(latest, MEMORY * earlier)
+            announce("Exploring the posterior of the variances", min(self._tolerance / (self.error + 1e-9), 1) ** 0.3)
+            self._frame(self.sample.points, self.sample.flattened())
+            if self.error > self._tolerance and not self.is_spent:
+                self.proposal, self.sample = adapt(self.proposal, self._interpolate(), self._count, passes=6)
+                continue
+            self.proposal, self.sample = adapt(self.proposal, self._interpolate(), 2 * self._count, passes=4)
+            # The batch itself must not have moved the density much.
+            drawn = resample(self.sample.weights, 256)
+            moved = float(np.std(tested(self.sample.points[drawn]) - self.sample.heights[drawn]))
+            if moved <= 1.5 * self._tolerance or self.is_spent:
+                return
+
+    def enlarge(self) -> None:
+        """Bring the sample to `WANTED_EFFECTIVE` points."""
+        self.proposal, self.sample = enlarge(self.proposal, self.sample, self.density, WANTED_EFFECTIVE, LARGEST_SAMPLE)
+        if self.sample.effective < WANTED_EFFECTIVE or not self.sample.has_reliable_weights:
+            self.sample = CrankNicolson(self.density, self.sample).sample(WANTED_EFFECTIVE)
+            self.proposal = Proposal.fitted(self.sample.points, self.sample.weights)
+
+    def learn(self, free: Floats, visited: list[Point | None]) -> None:
+        """Take in points that were evaluated elsewhere."""
+        floor = self._best.height - DEEPEST - 2 * self.dimension
+        inside = (self.coordinates.clip(free, 0.01) == free).all(axis=1)
+        self.points += [
+            point for point, ok in zip(visited, inside, strict=True) if point and ok and point.height > floor
+        ]
+
+    def restart(self) -> None:
+        self.proposal, self.sample = adapt(self.proposal, self._interpolate(), self._count, passes=6)
+
+    def place(self, free: Floats) -> Floats:
+        """In the smooth coordinates."""
+        return self.smooth(self.coordinates.natural(free))
+
+    def _frame(self, free: Floats, weights: Floats) -> None:
+        """Fit the smooth coordinates, and their centre and covariance, to weighted points from the posterior."""
+        hyper = self.coordinates.evaluated(free[resample(weights, min(len(weights), 64 * self.dimension))])
+        low, typical, high = np.quantile(hyper, [0.16, 0.5, 0.84], axis=0)
+        noise = self.coordinates.noise(typical, (high - low) / 2, self._best.evidence.sites)
+        self.smooth = partial(self.coordinates.smooth, noise=noise)
+        places = self.smooth(self.coordinates.design.with_covariances(hyper))
+        covariance = np.atleast_2d(np.cov(places.T))
+        self._spread = places.mean(axis=0), covariance + np.diag(1e-4 * covariance.diagonal() + 1e-14)
+
+    def _visit(self, batch: Floats) -> list[Point | None]:
+        visited = self.target.visit_all(self.coordinates.clip(batch, 0.01))
+        self.points += [point for point in visited if point]
+        self._failed = np.vstack([self._failed, batch[[point is None for point in visited]]])
+        return visited
+
+    def _interpolate(self) -> Density:
+        """Make the rivals: one that builds on the strata, if there are any, and one that does not."""
+        free, heights = np.array([point.free for point in self.points]), heights_of([*self.points])
+        values = np.array([point.evidence.value for point in self.points])[:, None]
+        slopes = np.array([point.evidence.gradient for point in self.points])[:, :, None]
+        natural, smooth = self.coordinates.natural(free), self.smooth
+        if self._strata:
+            functions, gradients = self._strata.basis(natural)
+            values, slopes = np.hstack([values, functions]), np.dstack([slopes, gradients])
+
+        def both(points: Floats) -> Floats:
+            moved = self.coordinates.natural(points)
+            return np.concatenate([smooth(moved), moved], axis=-1)
+
+        to_smooth, to_natural = np.split(jacobian(both, free, 1e-3), [self.dimension], axis=-1)
+        slopes = np.linalg.solve(to_smooth, to_natural @ slopes)
+        interpolants = interpolate(smooth(natural), values, slopes, heights.max() - heights, *self._spread)
+        self._rivals = [partial(self._log_posterior, each, smooth) for each in interpolants]
+        self.density: Density = self._rivals[self._choice]
+        self._whiten = interpolants[0].whiten
+        return self.density
+
+    def _log_posterior(self, interpolant: Interpolant, smooth: Density, free: Floats) -> Floats:
+        natural, prior = self.coordinates.natural_and_prior(free)
+        further = (
+            self._strata.combine(interpolant.further, natural) if self._strata and interpolant.further.any() else 0
+        )
+        return interpolant(smooth(natural), further) + prior
+
+    def relevance(self, heights: Floats) -> Floats:
+        """1 in the bulk of the posterior, falling as the root of the density outside it."""
+        return np.exp(np.minimum(heights - self.sample.typical + 1.5 + self.dimension**0.5 / 2, 0) / 2)
+
+    def _choose(self, count: int) -> Floats:
+        """Greedily, the sampled points where an error is most likely and would matter most."""
+        points, heights = self.sample.points[:CANDIDATES], self.sample.heights[:CANDIDATES]
+        candidates = self._whiten(self.place(points))
+        known = self._whiten(self.place(np.vstack([*(point.free for point in self.points), self._failed])))
+        squares = (candidates**2).sum(axis=1)
+        # A cliff in the interpolant must be seen to be believed: assume no steeper fall than a normal's.
+        relevance = self.relevance(np.maximum(heights, heights.max() - 1 - squares / 1.5))
+        nearest = (squares[:, None] - 2 * candidates @ known.T + (known**2).sum(axis=1)).min(axis=1)
+        chosen = []
+        for _ in range(count):
+            # The spline's error grows about as the 2.5th power of the distance to the nearest point.
+            chosen.append(np.argmax(relevance * np.abs(nearest) ** 1.25))
+            nearest = np.minimum(nearest, squares - 2 * candidates @ candidates[chosen[-1]] + squares[chosen[-1]])
+        return self.coordinates.clip(points[chosen], 0.01)
+
+    def _test(self, batch: Floats) -> float:
+        """Evaluate a batch, and return the density's error on it. The rival that foresaw it best is used next."""
+        expected, found = np.array([rival(batch) for rival in self._rivals]), heights_of(self._visit(batch))
+        relevance = self.relevance(np.fmax(found, expected))
+        errors = np.sqrt(np.mean(np.nan_to_num((found - expected) * relevance) ** 2, axis=1))
+        self.unusable += int(np.sum(np.isnan(found) & (relevance[self._choice] > 0.1)))
+        error = float(errors[self._choice])
+        # The batch lies where the one in use is weakest, so the other must be clearly better.
+        if errors.min() < error / 2 and error > self._tolerance:
+            self._choice = int(np.argmin(errors))
+        return error
+
+
+def _simplex(dimension: int) -> Floats:
+    """The corners of a regular simplex on the unit sphere."""
+    corners = np.vstack([np.eye(dimension), np.full(dimension, (1 - np.sqrt(dimension + 1)) / dimension)])
+    corners -= corners.mean(axis=0)
+    return corners / np.linalg.norm(corners[0])

@@ -1,0 +1,49 @@
+"""Slower ways to the posterior, for when the interpolant fails its check. Each weighs points by the true evidence."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...common.runtime.progress import announce
+from .chains import Hamiltonian
+from .check import Check
+from .importance import USABLE, Proposal, Sample, adapt, enlarge, finite_heights, resample
+from .refinement import WANTED_EFFECTIVE
+from .target import Target
+
+FEWEST_WANTED, AFFORDABLE_COST = 1000, 10
+"""Where `Target.cost` is higher than this, fewer effective points are sought, down to the fewest."""
+LARGEST_CORRECTED_ERROR = 0.6
+MOST_POINTS_EACH = 12
+"""For each effective point. Hamiltonian chains need about as many."""
+
+
+def sure_sample(target: Target, start: Proposal, rough: Sample, check: Check) -> tuple[str, Sample]:
+    """The first sample that is good enough, or else the last, with the name of its method."""
+    wanted = int(np.clip(WANTED_EFFECTIVE * AFFORDABLE_COST / target.cost, FEWEST_WANTED, WANTED_EFFECTIVE))
+    for found in _attempts(target, start, rough, check, wanted):
+        if found[1].effective >= wanted / 2 and found[1].has_reliable_weights:
+            break
+    return found
+
+
+def _attempts(
+    target: Target, start: Proposal, rough: Sample, check: Check, wanted: int
+) -> Iterator[tuple[str, Sample]]:
+    announce("Sampling the variances on the true evidence")
+    if check.error < LARGEST_CORRECTED_ERROR:
+        start = Proposal.fitted(rough.points, rough.flattened())
+        if rough.effective < USABLE * len(rough.weights) or np.isfinite(rough.independent):
+            yield "importance correction", _corrected(target, rough, wanted)
+    proposal, sample = adapt(start, target.heights, 256 * 2 ** int(np.log2(len(start.root) + 1)), passes=6)
+    _, sample = enlarge(proposal, sample, target.heights, wanted, MOST_POINTS_EACH * wanted)
+    yield "importance sampling", sample
+    yield "Hamiltonian Monte Carlo", Hamiltonian(target.heights, sample, target.heights_and_slopes).sample(wanted // 2)
+
+
+def _corrected(target: Target, rough: Sample, count: int) -> Sample:
+    """Draws from the interpolated posterior p̃, with the weights p / p̃. It pays where no simple proposal fits."""
+    drawn, repeats = np.unique(resample(rough.weights, count), return_counts=True)
+    heights = finite_heights(target.heights, rough.points[drawn])
+    ratios = heights - rough.heights[drawn] + np.log(repeats * len(drawn) / count) + rough.log_mass
+    return Sample(rough.points[drawn], heights, ratios, rough.effective)

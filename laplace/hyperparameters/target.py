@@ -1,0 +1,84 @@
+"""The true posterior of the hyperparameters in free coordinates: the evidence times the prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...common.algebra.cholesky import NotPositiveDefinite
+from ...common.arrays import Floats
+from ..likelihood.evidence import Evidence, Integrator
+from .coordinates import Coordinates
+
+ENTRIES_PER_OVERHEAD = 8000
+"""A factor with this many entries takes as long as the Python around one factorisation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """An evaluated point. Its `height` is the unnormalised log posterior density in free coordinates."""
+
+    free: Floats
+    evidence: Evidence
+    height: float
+
+
+def jacobian(function: Callable[[Floats], Floats], free: Floats, step: float = 1e-4) -> Floats:
+    """Central differences (..., dimension, outputs) of a vectorised function of free points (..., dimension)."""
+    moves = step * np.eye(free.shape[-1])
+    up, down = function(
+        free[..., None, :] + np.array([moves, -moves]).reshape(2, *(1,) * (free.ndim - 1), *moves.shape)
+    )
+    return (up - down) / (2 * step)
+
+
+class Target:
+    """Its height is −∞ where the arithmetic fails, which happens only at extreme variances."""
+
+    def __init__(self, integrator: Integrator, coordinates: Coordinates) -> None:
+        self.integrator, self.coordinates, self.evaluations = integrator, coordinates, 0
+
+    @property
+    def cost(self) -> float:
+        """Of an evaluation, where that of a tiny Gaussian model is 1. It is counted, since a clock would not repeat."""
+        size = self.integrator.model.system.analysis.entries + len(self.coordinates.design.response)
+        return (1 + size / ENTRIES_PER_OVERHEAD) * max(self.integrator.factorisations / self.evaluations, 1)
+
+    def visit(self, free: Floats, *, information: bool = False, slack: float = 0.0) -> Point | None:
+        hyper, prior = self.coordinates.evaluated(free), float(self.coordinates.log_prior(free))
+        evidence = self._evaluate(hyper, information, slack) if np.isfinite(prior) else None
+        return evidence and Point(free, evidence, evidence.value + prior)
+
+    def visit_all(self, free: Floats) -> list[Point | None]:
+        found = map(self._evaluate, self.coordinates.evaluated(free))
+        return [
+            Point(point, evidence, evidence.value + prior) if evidence and np.isfinite(prior) else None
+            for point, evidence, prior in zip(free, found, self.coordinates.log_prior(free).tolist(), strict=True)
+        ]
+
+    def heights(self, free: Floats) -> Floats:
+        """Unlike `visit_all`, it keeps no sites, so the points may be many."""
+        found = map(self._evaluate, self.coordinates.evaluated(free))
+        values = [evidence.value if evidence and evidence.converged else -np.inf for evidence in found]
+        return values + self.coordinates.log_prior(free)
+
+    def heights_and_slopes(self, free: Floats) -> tuple[Floats, Floats]:
+        chain, slopes = jacobian(self.coordinates.natural, free), jacobian(self.coordinates.log_prior, free)
+        heights = np.full(len(free), -np.inf)
+        for k, point in enumerate(self.visit_all(free)):
+            if point and point.evidence.converged:
+                heights[k] = point.height
+                slopes[k] += chain[k] @ point.evidence.gradient
+        return heights, np.nan_to_num(slopes)
+
+    def _evaluate(self, hyper: Floats, information: bool = False, slack: float = 0.0) -> Evidence | None:
+        self.evaluations += 1
+        try:
+            evidence = self.integrator.evaluate(hyper, information=information, slack=slack)
+        except (NotPositiveDefinite, np.linalg.LinAlgError):
+            return None
+        return evidence if np.isfinite(evidence.value + evidence.gradient.sum()) else None
+
+
+def heights_of(points: list[Point | None]) -> Floats:
+    return np.array([point.height if point else np.nan for point in points])
