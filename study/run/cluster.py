@@ -30,7 +30,7 @@ def run_on_cluster(plan: Plan, tasks: Sequence[Task], scheduler: Any) -> Generat
         futures = client.map(_run, list(map(list, tasks)), pure=False, shipped=shipped, name=name, expected=expected)
         pending = dict(zip(futures, tasks, strict=True))
         try:
-            for future in distributed.as_completed(futures):
+            for future in distributed.as_completed(futures, loop=client.loop):
                 yield _collect(future, pending.pop(future))
         finally:
             if pending and client.status == "running":

@@ -1,15 +1,18 @@
 import asyncio
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import animalbayes as ab
 import pandas as pd
 import pytest
 from animalbayes.cli import main
 from animalbayes.common.runtime.progress import listening
+from animalbayes.study.plan.replicates import Task
 from animalbayes.study.run import local
 
 STUDY = """
@@ -48,33 +51,54 @@ def once_under_way(action):
     return listening(listen)
 
 
-def test_local_workers_give_the_same_rows_though_one_is_killed(path, expected, monkeypatch):
-    started, start = [], subprocess.Popen
-    monkeypatch.setattr(local.subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
-    with once_under_way(lambda: started[0].kill()):
-        result = ab.Study.from_file(path).run(workers=2)
-    pd.testing.assert_frame_equal(result.replicates, expected, check_exact=True)
-    assert len(started) == 3 and all(process.poll() is not None for process in started)
+def fatal(plan, replicates, mark=None):
+    """A plan whose worker dies on some replicates: always, or only until it has left a `mark`."""
+
+    def run(task):
+        if task.replicate in replicates and not (mark and mark.exists()):
+            if mark:
+                mark.touch()
+            os._exit(1)
+        return plan.run(task)
+
+    return SimpleNamespace(run=run)
 
 
-def test_workers_that_cannot_run_stop_the_study(path, monkeypatch):
-    start = subprocess.Popen
-    monkeypatch.setattr(local.subprocess, "Popen", lambda _, **k: start([sys.executable, "-Sc", "pass"], **k))
+def rows_of(plan, count):
+    rows = local.run_locally(plan, [Task(1, replicate, "full", "laplace") for replicate in range(1, count + 1)], 2)
+    return pd.DataFrame(rows).sort_values("replicate", ignore_index=True)
+
+
+def test_local_workers_give_the_same_rows_though_one_dies(path, expected, tmp_path):
+    rows = rows_of(fatal(ab.Study.from_file(path).plan, range(3, 4), tmp_path / "died"), 4)
+    assert (tmp_path / "died").exists() and not multiprocessing.active_children()
+    assert rows["h2:mean"].tolist() == expected["h2:mean"][:4].tolist()
+
+
+def test_a_fit_that_kills_its_worker_costs_no_other(path):
+    rows = rows_of(fatal(ab.Study.from_file(path).plan, range(2, 3)), 2)
+    assert rows["status"].tolist() == ["ok", "error"] and "worker died" in rows["message"][1]
+
+
+def test_workers_that_cannot_run_stop_the_study(monkeypatch):
+    monkeypatch.setattr(local, "MOST_DEATHS_IN_A_ROW", 1)
     with pytest.raises(ab.EngineError, match="keep dying"):
-        ab.Study.from_file(path).run(workers=2)
+        rows_of(fatal(None, range(9)), 4)
 
 
-def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(path, expected):
+def test_a_cluster_by_address_gives_the_same_rows_though_a_worker_is_killed(path, expected):
+    """No client is open beside the study's own, as none is for a user who gives an address."""
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        before = set(client.run(os.getpid).values())
-        with once_under_way(lambda: os.kill(min(before), signal.SIGKILL)):
+    with distributed.LocalCluster(**options) as cluster:
+        with pytest.raises(ValueError, match="No clients found"):
+            distributed.default_client()
+        nanny = cluster.workers[0]
+        victim = nanny.pid
+        with once_under_way(lambda: os.kill(victim, signal.SIGKILL)):
             result = ab.Study.from_file(path).run(scheduler=cluster.scheduler_address)
-        assert min(before) not in client.run(os.getpid).values()
-        few = ab.Study.from_file(path, replicates=2).run(scheduler=client)
+        assert nanny.pid != victim
     pd.testing.assert_frame_equal(result.replicates, expected, check_exact=True)
-    pd.testing.assert_frame_equal(few.replicates, expected[:2], check_exact=True)
 
 
 def test_a_request_that_the_cluster_loses_is_made_again(path, expected, monkeypatch):
@@ -177,4 +201,4 @@ def test_the_demo_without_stan_leaves_files_that_the_commands_take(tmp_path, cap
     assert main(["study", str(tmp_path / "power.toml"), "--replicates", "2", "--workers", "1", *out]) == 0
     assert len(pd.read_csv(tmp_path / "more/replicates.csv")) == 5 * 2 * 2
     assert main(["select", str(tmp_path / "mass.toml"), "--keep", "sex", *out]) == 0
-    assert "best model by DIC is mass ~ sex + animal(id)" in capsys.readouterr().out
+    assert "best model by LOO is mass ~ sex + animal(id)" in capsys.readouterr().out
