@@ -1,7 +1,8 @@
 """Backward stepwise choice of a model's terms, as in Table 1 of Holand et al. (2013)."""
 
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from ...common.runtime.display import showing_progress
 from ...common.runtime.files import write_csv, write_json
 from ...common.runtime.output import Location, writing
 from ...common.runtime.progress import announce
-from ...fitting.engines import DEFAULT_SEED, check_engine, run_engine
-from ...fitting.fits import check_request
+from ...fitting.engines import DEFAULT_SEED, STAN_ENGINES, check_engine, run_engine
+from ...fitting.fits import FitWarning, check_request
 from ...model.building.model import Model
 from ...model.families.catalogue import FAMILIES
 from ...model.formula.grammar import parse_formula
@@ -37,6 +38,7 @@ class Selection(Printable):
     criterion: str
     engine: str
     seed: int
+    notes: tuple[str, ...] = ()
 
     @property
     def headline(self) -> str:
@@ -51,7 +53,8 @@ class Selection(Printable):
         return tuple(f"{row.formula} ({row.family}): {row.failure}" for row in failed.itertuples())
 
     def save(self, folder: Location) -> None:
-        record = {"criterion": self.criterion, "engine": self.engine, "seed": self.seed, "failures": self.failures}
+        record: dict[str, Any] = {"criterion": self.criterion, "engine": self.engine, "seed": self.seed}
+        record |= {"failures": self.failures, "notes": self.notes}
         with writing(folder) as staging:
             write_csv(staging / "selection.csv", self.table, index=False)
             write_json(
@@ -62,6 +65,7 @@ class Selection(Printable):
     def blocks(self) -> Iterable[Block]:
         yield self.headline
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
+        yield "\n".join(f"Note: {note}" for note in self.notes)
         for family, steps in self._steps().items():
             yield family
             yield steps
@@ -80,16 +84,16 @@ class Selection(Printable):
 def select(
     model: Model,
     *,
-    criterion: str = "dic",
+    criterion: str = "loo",
     keep: Collection[str] = (),
     families: Sequence[str] | None = None,
     engine: str = "laplace",
     seed: int = DEFAULT_SEED,
 ) -> Selection:
-    """Leave out one fixed or random term at a time, while that improves `dic`, `waic`, `loo` or `log_evidence`.
+    """Leave out one fixed or random term at a time, while that improves `loo`, `dic`, `waic` or `log_evidence`.
 
     Terms in `keep` stay, as does any that a remaining term builds on. With `families`, the search is made in each.
-    All the models use the rows of the full one.
+    All the models use the rows of the full one. Where Stan withholds `loo`, `laplace` makes the search.
     """
     check_request(model, seed)
     search = _Search(choice("criterion", criterion, CRITERIA), check_engine(engine), int(seed))
@@ -97,13 +101,20 @@ def select(
     remaining = [formula.without(str(term)) for term in listed(keep if isinstance(keep, str) else list(keep))]
     kept = {term for rest in remaining for term in terms - {*rest.fixed.terms, *(x.text for x in rest.random)}}
     starts = [_in_family(model, name) for name in dict.fromkeys(listed(families or model.design.family.name))]
-    steps = [step for start in starts for step in search.run(start, kept)]
+    notes: tuple[str, ...] = ()
+    try:
+        steps = search.from_each(starts, kept)
+    except _Withheld as reason:
+        # One engine ranks all the models, so that no difference between them is a difference between engines.
+        search, notes = replace(search, engine="laplace"), (f"{reason} So laplace made the whole search.",)
+        warnings.warn(notes[0], FitWarning, stacklevel=3)
+        steps = search.from_each(starts, kept)
     best = min(steps, key=lambda step: step.loss)
     if best.loss == np.inf:
         raise EngineError(f"No model could be fitted. {best.row['failure']}")
     table = pd.DataFrame([step.row for step in steps])
     table.insert(5, "difference", [step.loss - best.loss if step.loss < np.inf else np.nan for step in steps])
-    return Selection(best.model, table, criterion, engine, int(seed))
+    return Selection(best.model, table, criterion, search.engine, int(seed), notes)
 
 
 def _in_family(model: Model, name: str) -> Model:
@@ -115,6 +126,10 @@ def _in_family(model: Model, name: str) -> Model:
     priors = model.settings.get("priors", {})
     priors = {key: text for key, text in priors.items() if key != own.parameter or key == family.parameter}
     return model.replace(same_rows=True, family=name, link=None, priors=priors)
+
+
+class _Withheld(Exception):
+    """Stan's leave-one-out rests on importance sampling, which fails where records have effects of their own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +145,10 @@ class _Search:
     engine: str
     seed: int
 
-    def run(self, model: Model, keep: Collection[str]) -> Iterator[_Step]:
+    def from_each(self, starts: Sequence[Model], keep: Collection[str]) -> list[_Step]:
+        return [step for start in starts for step in self._from(start, keep)]
+
+    def _from(self, model: Model, keep: Collection[str]) -> Iterator[_Step]:
         current, number = self._fit(model, 0, ""), 0
         yield current
         while True:
@@ -153,7 +171,12 @@ class _Search:
             criteria, failure = {}, str(error)
         if (value := criteria.get(self.criterion)) is None and not failure:
             failure = f"{self.engine} gives no {self.criterion} for this model."
+            if self.criterion == "loo" and self.engine in STAN_ENGINES:
+                raise _Withheld(f"{self.engine} withholds its leave-one-out estimate for {model.formula}.")
             if not number:
-                raise InputError(f"{failure} The log evidence needs a Laplace engine and proper priors. Use dic.")
+                given = ", ".join(name for name in CRITERIA if criteria.get(name) is not None)
+                remedy = f"Choose among {given}." if given else "Use the engine laplace."
+                needs = " It needs a Laplace engine and proper priors." * (self.criterion == "log_evidence")
+                raise InputError(f"{failure}{needs} {remedy}")
         row |= {self.criterion: value, "kept": False, **criteria, "failure": failure}
         return _Step(model, np.inf if failure else loss(self.criterion, value), row)

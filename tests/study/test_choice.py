@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import animalbayes as ab
 import numpy as np
+import pandas as pd
 import pytest
+from animalbayes.fitting.engines import run_engine
 from animalbayes.model.formula.grammar import parse_formula
 from animalbayes.study.model_choice.marginality import removable_terms
 
@@ -45,6 +49,27 @@ def test_the_search_compares_families_and_may_drop_every_term(make_model):
     selection = ab.select(blank.replace(data=records), families=families, criterion="log_evidence")
     assert (selection.model.formula, selection.model.design.family.name) == ("k ~ 1", "zero_inflated_poisson")
     assert not selection.failures
+
+
+def test_by_default_a_term_with_a_level_for_each_record_hides_no_real_effect(shared):
+    """DIC and WAIC reward the model whose effects follow each record, and drop the permanent environment."""
+    records = pd.read_csv(shared / "data/gryphon/records_repeated.csv").reset_index(names="row")
+    formula = "laydate ~ C(age) + animal(id) + (1|id) + (1|row)"
+    model = ab.Model(formula, records, pedigree=shared / "data/gryphon/pedigree.csv")
+    assert "(1|id)" in ab.select(model, keep=["C(age)"]).model.random_terms
+
+
+def test_laplace_makes_the_search_where_stan_withholds_its_estimate(model, monkeypatch):
+    def run(design, engine, **options):
+        posterior = run_engine(design, "laplace", **options)
+        is_withheld = engine == "stan" and len(design.beta_names) == 1
+        return replace(posterior, criteria={**posterior.criteria, "loo": None}) if is_withheld else posterior
+
+    monkeypatch.setattr("animalbayes.study.model_choice.selection.run_engine", run)
+    with pytest.warns(ab.FitWarning, match="laplace made the whole search"):
+        selection = ab.select(model, engine="stan")
+    assert selection.engine == "laplace" and "withholds" in str(selection)
+    pd.testing.assert_frame_equal(selection.table, ab.select(model).table)
 
 
 def test_what_cannot_be_compared_is_refused(model):
