@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..common.presentation.pages import write_page
 from ..common.presentation.printing import format_criteria, format_table
+from ..fitting.engines import ENGINES
 from ..results.effects.breeding import direct_effects
 from ..results.fit import varying
 from ..results.report.wording import headline
@@ -28,7 +29,7 @@ def write_comparison_report(comparison: Agreement, folder: Path) -> None:
         recommendation=wording.recommendation(comparison),
         headline=headline(comparison.best_fit),
         findings=[wording.finding(comparison, name) for name in comparison.verdicts],
-        methods={fit.engine: wording.METHODS[fit.engine] for fit in comparison.fits.values()},
+        methods={fit.engine: ENGINES[fit.engine].method for fit in comparison.fits.values()},
         notes=wording.notes(comparison),
         estimates=_estimates(comparison),
         accuracy={name: _accuracy(comparison.table.xs(name)) for name in engines},

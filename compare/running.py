@@ -41,7 +41,7 @@ def compare_engines(
         raise InputError(f"A comparison needs a list of two engines or more, from {', '.join(ENGINES)}.")
     fits: dict[str, Fit] = {}
     errors: dict[str, Exception] = {}
-    for engine in sorted(set(engines), key=ENGINES.index):
+    for engine in sorted(set(engines), key=list(ENGINES).index):
         try:
             fits[engine] = fit(model, engine, seed=seed)
         except Exception as error:  # whatever the cause, the other engines' fits are worth keeping

@@ -4,13 +4,6 @@ from ..common.errors import first_few
 from ..common.presentation.printing import duration, format_number
 from .agreement import Agreement, running_time
 
-METHODS = {
-    "laplace": "a sparse nested Laplace approximation refined by expectation propagation",
-    "laplace-classic": "the nested Laplace approximation from the mode and curvature alone, as in INLA",
-    "stan": "Hamiltonian Monte Carlo in Stan",
-    "stan-marginal": "Hamiltonian Monte Carlo in Stan, with the breeding values integrated out",
-}
-
 
 def recommendation(comparison: Agreement) -> str:
     """Which engine to use for this model and these data."""

@@ -1,20 +1,82 @@
 """The engines by name. Each is imported only when it is used."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
 from ..common.arrays import Floats
 from ..common.errors import InputError, suggest
 from ..model.design import Design
 from ..results.posterior import Effects, Posterior
 
-LAPLACE_ENGINES = ("laplace", "laplace-classic")
-STAN_ENGINES = ("stan", "stan-marginal")
-"""In each pair, the one to prefer comes first."""
-ENGINES = (*LAPLACE_ENGINES, *STAN_ENGINES)
 DEFAULT_SEED = 1
 
 
+@dataclass(frozen=True)
+class Engine:
+    """`run(design, seed=, effects=)` fits. `restore` rebuilds the joint draws of a stored posterior."""
+
+    kind: Literal["laplace", "stan"]
+    method: str
+    """As a report says it."""
+    run: Callable[..., Posterior]
+    restore: Callable[[Design, Posterior, dict[str, Floats]], Effects]
+
+
+def _run_laplace(design: Design, **options: Any) -> Posterior:
+    from ..laplace.engine import approximate
+
+    return approximate(design, **options)
+
+
+def _restore_laplace(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
+    from ..laplace.posterior.draws import restore_effects
+
+    return restore_effects(design, posterior, arrays)
+
+
+def _run_stan(design: Design, **options: Any) -> Posterior:
+    from ..stan.engine import sample
+
+    return sample(design, **options)
+
+
+def _restore_stan(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
+    from ..stan.tuned.effects import restore_effects
+
+    return restore_effects(design, posterior, arrays)
+
+
+ENGINES = {
+    "laplace": Engine(
+        "laplace",
+        "a sparse nested Laplace approximation refined by expectation propagation",
+        partial(_run_laplace, classic=False),
+        _restore_laplace,
+    ),
+    "laplace-classic": Engine(
+        "laplace",
+        "the nested Laplace approximation from the mode and curvature alone, as in INLA",
+        partial(_run_laplace, classic=True),
+        _restore_laplace,
+    ),
+    "stan": Engine("stan", "Hamiltonian Monte Carlo in Stan", partial(_run_stan, marginal=False), _restore_stan),
+    "stan-marginal": Engine(
+        "stan",
+        "Hamiltonian Monte Carlo in Stan, with the breeding values integrated out",
+        partial(_run_stan, marginal=True),
+        _restore_stan,
+    ),
+}
+"""Within each kind, the one to prefer comes first."""
+LAPLACE_ENGINES = tuple(name for name, engine in ENGINES.items() if engine.kind == "laplace")
+STAN_ENGINES = tuple(name for name, engine in ENGINES.items() if engine.kind == "stan")
+
+
 def check_engine(engine: str) -> str:
-    if engine not in ENGINES:
-        raise InputError(f"There is no engine {engine!r}. {suggest(engine, ENGINES)}")
+    if not isinstance(engine, str) or engine not in ENGINES:
+        raise InputError(f"There is no engine {engine!r}. {suggest(str(engine), ENGINES)}")
     return engine
 
 
@@ -25,21 +87,4 @@ def compared_by_default(design: Design) -> tuple[str, ...]:
 
 def run_engine(design: Design, engine: str, *, seed: int = DEFAULT_SEED, effects: bool = True) -> Posterior:
     """The posterior of a design. Without `effects`, the random effects' marginals and draws are skipped."""
-    if check_engine(engine) in LAPLACE_ENGINES:
-        from ..laplace.engine import approximate
-
-        return approximate(design, classic=engine == "laplace-classic", seed=seed, effects=effects)
-    from ..stan.engine import sample
-
-    return sample(design, marginal=engine == "stan-marginal", seed=seed, effects=effects)
-
-
-def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
-    """The source of joint draws for a stored posterior."""
-    if posterior.engine in LAPLACE_ENGINES:
-        from ..laplace.posterior import draws
-
-        return draws.restore_effects(design, posterior, arrays)
-    from ..stan.tuned import effects
-
-    return effects.restore_effects(design, posterior, arrays)
+    return ENGINES[check_engine(engine)].run(design, seed=seed, effects=effects)

@@ -1,6 +1,7 @@
 """Fitting a model with a named engine, and loading a saved fit."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -10,13 +11,13 @@ from ..common.runtime.display import showing_progress
 from ..common.runtime.output import Location
 from ..common.runtime.progress import announce
 from ..model.building.model import Model
-from ..results.report.fit_report import ReportedFit
+from ..results.fit import Fit
 from ..results.storage.saved_fit import read_store
-from .engines import DEFAULT_SEED, restore_effects, run_engine
+from .engines import DEFAULT_SEED, ENGINES, check_engine, run_engine
 
 
 class FitWarning(RuntimeWarning):
-    """A fit failed its own diagnostics, or an engine in a comparison did not finish."""
+    """A fit failed its own diagnostics or has a caution, or an engine in a comparison did not finish."""
 
 
 def check_request(model: Model, seed: int) -> None:
@@ -27,21 +28,32 @@ def check_request(model: Model, seed: int) -> None:
 
 
 @showing_progress()
-def fit(model: Model, engine: str = "laplace", *, seed: int = DEFAULT_SEED) -> ReportedFit:
-    """Fit a model with `laplace`, `laplace-classic`, `stan` or `stan-marginal`. A seed always gives the same fit."""
+def fit(model: Model, engine: str = "laplace", *, seed: int = DEFAULT_SEED) -> Fit:
+    """Fit a model with an engine such as `laplace` or `stan`. A seed always gives the same fit."""
     check_request(model, seed)
     announce(f"Fitting with {engine}")
-    result = ReportedFit(model, run_engine(model.design, engine, seed=int(seed)))
-    for failure in result.failures:
-        warnings.warn(f"{engine}: {failure}", FitWarning, stacklevel=3)
+    _warn(_cautions(model.notes))  # before the wait
+    result = Fit(model, run_engine(model.design, engine, seed=int(seed)))
+    _warn(f"{engine}: {failure}" for failure in result.failures)
+    _warn(note for note in _cautions(result.notes) if note not in model.notes)
     return result
 
 
-def load(folder: Location) -> ReportedFit:
+def _cautions(notes: Iterable[str]) -> list[str]:
+    return [note for note in notes if note.startswith("Caution:")]
+
+
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, FitWarning, stacklevel=4)
+
+
+def load(folder: Location) -> Fit:
     """The fit that `Fit.save` or the command line wrote to a folder. It needs no other file."""
     model, posterior, arrays, versions = read_store(Path(folder).expanduser())
     if arrays is not None:
-        posterior = replace(posterior, effects=restore_effects(model.design, posterior, arrays))
-    loaded = ReportedFit(model, posterior)
+        restore = ENGINES[check_engine(posterior.engine)].restore
+        posterior = replace(posterior, effects=restore(model.design, posterior, arrays))
+    loaded = Fit(model, posterior)
     loaded.versions = versions
     return loaded

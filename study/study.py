@@ -58,8 +58,7 @@ class Study(Outline):
         if folder:
             check_output(folder, FILES)
             if self.starts_from_fit and (earlier := left_by_another_version(folder)):
-                truths = truths_as_stored(self, earlier)
-                self.settings, self.plan = replace(self.settings, truths=truths), replace(self.plan, truths=truths)
+                self.settings = replace(self.settings, truths=truths_as_stored(self, earlier))
         began, tasks = time.perf_counter(), self._tasks()
         with journal(folder, identity(self)) as (stored, store):
             rows = {_task_of(row): row for row in stored if row["status"] != ERROR}

@@ -26,15 +26,19 @@ class Outline:
         fitted = self._starting_values(model)
         self.starts_from_fit = bool(fitted)
         self.settings = make_settings(self.models, self.options, fitted)
-        templates = {name: one.template() for name, one in self.models.items()}
-        self.plan = Plan(templates, self.settings.truths, int(seed))
-        if kind == "calibration" and (templates[self.options.name].depends_on_response or not self._is_proper):
+        self.seed, self._templates = int(seed), {name: one.template() for name, one in self.models.items()}
+        if kind == "calibration" and (self._templates[self.options.name].depends_on_response or not self._is_proper):
             raise InputError(
                 "Calibration draws the truth from the priors, so they must be proper and, unlike the defaults, not "
                 'scaled to the data. Give priors such as beta = "normal(0, 1)" and sd = "half_normal(1.5)".'
             )
         if self.options.criterion == "log_evidence" and not self._is_proper:
             raise InputError("There is no log evidence under a flat prior. Change the prior or the `criterion`.")
+
+    @property
+    def plan(self) -> Plan:
+        """What a worker needs."""
+        return Plan(self._templates, self.settings.truths, self.seed)
 
     @property
     def _is_proper(self) -> bool:

@@ -39,10 +39,11 @@ def read_study_file(path: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
         if "data" not in model:
             raise InputError(f"The model in {path} needs `data`, or the study a [population].")
         tables = locate_tables(path, model)
-    elif model.keys() & TABLE_KEYS or keys.setdefault("from_fit", False):
+    elif model.keys() & TABLE_KEYS or keys.get("from_fit"):
         raise InputError("A generated [population] has no real data: the study can name no table, nor use `from_fit`.")
     else:
         tables = _generate(population, model["formula"])
+        keys |= {} if keys["kind"] == "calibration" else {"from_fit": False}
     return keys | {"model": Model(**model | tables)}
 
 
