@@ -1,5 +1,7 @@
 """The Laplace engine, from a design to its posterior."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..common.runtime.progress import announce
@@ -19,6 +21,9 @@ from .solver.system import system_for
 from .threads import threads_for
 
 FEWEST_EFFECTIVE = 400
+"""With fewer points, a mean is uncertain by more than 0.05 SD."""
+WORTH_PRUNING = 0.75
+"""The share of levels that must be left, or less, to pay for a second analysis."""
 
 
 def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects: bool = True) -> Posterior:
@@ -36,6 +41,9 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
             if isinstance(integrator, Propagation):
                 exploration = correct_for_skew(integrator, exploration, nodes)
                 nodes = choose_nodes(integrator, coordinates, exploration)
+            uncentre = design.parameters.uncentre
+            exploration = replace(exploration, hyper=uncentre(exploration.hyper))
+            nodes = replace(nodes, hyper=uncentre(nodes.hyper))
             end("hyperparameters")
             sample, rng = exploration.sample, np.random.default_rng(seed)
             hyper = exploration.hyper
@@ -75,13 +83,17 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
 def _latent_models(design: Design, effects: bool) -> tuple[LatentModel, LatentModel]:
     """The model on which to explore the hyperparameters, and the one on which to report the effects.
 
-    Animals with no record and no recorded descendant are left out of the first, if that pays for a second analysis.
+    The first has its slopes centred, as the priors have. Animals with no record and no recorded descendant are left
+    out of it, if that pays for a second analysis.
     """
     informed = sum(len(term.informed) for term in design.terms)
     levels = sum(term.structure.size for term in design.terms)
-    smaller = design if effects and informed >= 0.75 * levels else design.pruned()
+    smaller = design.centred()
+    if not effects or smaller is not design or informed < WORTH_PRUNING * levels:
+        smaller = smaller.pruned()
     searched = LatentModel(smaller, system_for(smaller))
-    return searched, LatentModel(design, system_for(design)) if effects and smaller is not design else searched
+    differs = smaller is not design and (effects or design.centred() is not design)
+    return searched, LatentModel(design, system_for(design)) if differs else searched
 
 
 def _failures(design: Design, exploration: Exploration, classic: bool) -> tuple[str, ...]:
@@ -95,7 +107,10 @@ def _failures(design: Design, exploration: Exploration, classic: bool) -> tuple[
 
 
 def _notes(design: Design, classic: bool) -> tuple[str, ...]:
-    if classic and design.family.size_key == "trials" and np.median(design.size) <= 2:
+    trials = [
+        design.size[design.trait == k] for k, each in enumerate(design.responses) if each.family.size_key == "trials"
+    ]
+    if classic and any(np.median(own) <= 2 for own in trials):
         return (
             "laplace-classic underestimates the variances and h2 of a trait with one or two trials per record, "
             "for a binary trait by about half. Use the laplace engine for estimates.",

@@ -11,8 +11,9 @@ import numpy as np
 
 from ...common.arrays import Floats
 from ...common.runtime.progress import announce
-from .balanced_design import strata_for
+from .balanced_design import Strata
 from .chains import CrankNicolson
+from .coordinates import observation_noise
 from .importance import Density, Proposal, adapt, enlarge, resample
 from .interpolant import Interpolant, interpolate
 from .mode import Mode
@@ -29,6 +30,8 @@ CANDIDATES = 8192
 """The points among which a batch is chosen. The start of a Sobol sequence is spread like the whole of it."""
 FAILURE_COST = 5
 """A failed evaluation uses up this many of the budget's points."""
+FEWEST_FOR_STRATA = 5
+"""With fewer hyperparameters, or no correlations, the strata cost about as much time as they save."""
 MEMORY = 1 / 8
 """The share of a batch's error that is held against the next, which could pass by luck."""
 
@@ -42,7 +45,11 @@ class Refinement:
         self._best = max(mode.points, key=lambda point: point.height)
         self.points = [point for point in mode.points if point.height > self._best.height - DEEPEST - 2 * dimension]
         self.unusable, self.error, self._failed = 0, np.inf, np.empty((0, dimension))
-        self._strata = strata_for(self.coordinates, self._best.evidence)
+        design = self.coordinates.design
+        noise, typical = observation_noise(design, self._best.evidence.sites), self.coordinates.natural(self._best.free)
+        self._record_noise = np.bincount(design.trait, noise) / np.bincount(design.trait)
+        uses_strata = design.terms and design.correlations and dimension >= FEWEST_FOR_STRATA
+        self._strata = Strata(design, typical, noise) if uses_strata else None
         self._count = 512 * 2 ** int(np.log2(dimension))
         self._tolerance = 0.025 * max(2, dimension) ** 0.75
         self._choice = 0
@@ -102,7 +109,7 @@ class Refinement:
         """Fit the smooth coordinates, and their centre and covariance, to weighted points from the posterior."""
         hyper = self.coordinates.evaluated(free[resample(weights, min(len(weights), 64 * self.dimension))])
         low, typical, high = np.quantile(hyper, [0.16, 0.5, 0.84], axis=0)
-        noise = self.coordinates.noise(typical, (high - low) / 2, self._best.evidence.sites)
+        noise = self.coordinates.noise(typical, (high - low) / 2, self._record_noise)
         self.smooth = partial(self.coordinates.smooth, noise=noise)
         places = self.smooth(self.coordinates.design.with_covariances(hyper))
         covariance = np.atleast_2d(np.cov(places.T))
