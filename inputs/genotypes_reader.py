@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from ..common.arrays import Floats
 from ..common.errors import InputError, first_few
@@ -87,9 +86,7 @@ class GenomicFile:
         mean, structure = 2 * self.markers["frequency"].to_numpy()[place], self.structure
         known = self.genotypes().read(place)[:, 0].astype(float)
         known = np.where(np.isnan(known), mean, known)
-        weights = np.zeros(structure.size)
-        weights[structure.genotyped] = linalg.cho_solve(linalg.cho_factor(structure.among_genotyped), known - mean)
-        dosages = mean + structure.multiply(weights)
+        dosages = mean + structure.extend(known - mean)
         dosages[structure.genotyped] = known
         return dosages
 

@@ -4,7 +4,7 @@
     H⁻¹ = A⁻¹ + (B⁻¹ − A₂₂⁻¹ among the genotyped)    Aguilar et al. (2010), J. Dairy Sci. 93:743
 
 B is G after `Blend`. Both structures say which levels are `genotyped`, what K is `among_genotyped`, how it follows from
-G (`blend`), and what values of the genotyped imply for all the levels (`spread`).
+G (`blend`), and what values of the genotyped imply for all the levels (`spread`, `extend`).
 """
 
 from dataclasses import dataclass, field
@@ -66,13 +66,17 @@ class Genomic(DenseMatrix):
     def among_genotyped(self) -> Floats:
         return self.matrix[self.added :, self.added :]
 
-    def with_other_markers(self, genomic: Floats) -> Floats:
-        """What `among_genotyped` would be with this G."""
-        return genomic + RIDGE * np.eye(len(genomic))
+    def without_markers(self, part: Floats, share: float) -> Floats:
+        """`among_genotyped` without the markers that make this `part` of G, and this `share` of its denominator."""
+        return (self.among_genotyped - part) / (1 - share)
 
     def spread(self, incidence: sparse.csr_array) -> sparse.csr_array:
         """Z K[:, genotyped] K[genotyped, genotyped]⁻¹: each row's expected value, given those of the genotyped."""
         return incidence[:, self.added :]
+
+    def extend(self, values: Floats) -> Floats:
+        """`spread` of every level, times the genotyped animals' `values`."""
+        return np.concatenate([np.zeros((self.added, *values.shape[1:])), values])
 
     def with_founders(self, labels: Labels, child: Integers, slot: Integers) -> "Genomic":
         joined = linalg.block_diag(np.eye(len(labels)), self.matrix)
@@ -112,15 +116,33 @@ class SingleStep(SparseInverse):
     def _expected(self) -> Floats:
         return relationships(self.ancestry, self.genotyped, self.genotyped)
 
-    def with_other_markers(self, genomic: Floats) -> Floats:
-        """What `among_genotyped` would be with this G."""
-        return Blend.tuned(genomic, self._expected).apply(genomic, self._expected)
+    @cached_property
+    def _expected_factor(self) -> tuple[Floats, bool]:
+        return linalg.cho_factor(self._expected)
+
+    def multiply(self, values: Floats) -> Floats:
+        """H = A + A₂ A₂₂⁻¹ (B − A₂₂) A₂₂⁻¹ A₂', where A₂ is the genotyped animals' columns of A."""
+        inner = linalg.cho_solve(self._expected_factor, self.ancestry.multiply(values)[self.genotyped])
+        added = np.array(values, dtype=float)
+        added[self.genotyped] += linalg.cho_solve(self._expected_factor, self.among_genotyped @ inner) - inner
+        return self.ancestry.multiply(added)
+
+    def without_markers(self, part: Floats, share: float) -> Floats:
+        """`among_genotyped` without the markers that make this `part` of G. Tuning undoes any change of scale."""
+        rest = (self.among_genotyped - self.blend.apply(part, self._expected)) / self.blend.slope
+        return Blend.tuned(rest, self._expected).apply(rest, self._expected)
 
     def spread(self, incidence: sparse.csr_array) -> Floats:
         """Z K[:, genotyped] K[genotyped, genotyped]⁻¹, which is the same for H as for A."""
         used = np.unique(incidence.indices)
         across = incidence[:, used] @ relationships(self.ancestry, used, self.genotyped)
-        return linalg.solve(self._expected, across.T, assume_a="pos").T
+        return linalg.cho_solve(self._expected_factor, across.T).T
+
+    def extend(self, values: Floats) -> Floats:
+        """`spread` of every level, times the genotyped animals' `values`."""
+        weights = np.zeros((self.size, *values.shape[1:]))
+        weights[self.genotyped] = linalg.cho_solve(self._expected_factor, values)
+        return self.ancestry.multiply(weights)
 
     def with_founders(self, labels: Labels, child: Integers, slot: Integers) -> "SingleStep":
         """New founders leave A₂₂ as it is."""
