@@ -49,7 +49,7 @@ def judge(problem: Problem, exact: pd.DataFrame) -> dict[str, object]:
 
 
 def sweep(count: int = PROBLEMS) -> pd.DataFrame:
-    """A row for each problem. `failed` is the fit's own verdict; an `of_limit` above one without it is a silent error."""
+    """A row for each problem. `failed` is the fit's own verdict; without it, `of_limit` above one is silent."""
     with warnings.catch_warnings(action="ignore"):
         problems = map(make_problem, range(count))
         return pd.DataFrame([{"seed": k} | judge(each, reference(each)) for k, each in enumerate(problems)])

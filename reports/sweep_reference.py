@@ -16,13 +16,15 @@ WANTED_EFFECTIVE = 5000
 BATCH, MOST_BATCHES = 2048, 24
 COMPONENTS, FREEDOM = 4, 6
 """Of the proposal, a mixture of Student's t."""
+TAIL_REACH = 3
+"""A tail is long if its squares centre on this many times the mean."""
 EFFECT_DRAWS = 300
 
 
 class Exact:
     """y ~ N(0, V), where V is linear in the variances and covariances.
 
-    Records with the same traits are rotated so that all but the first few are pure residual, and enter by their scatter.
+    Records with the same traits are rotated so that most are pure residual, and those enter by their scatter.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -160,6 +162,15 @@ def _importance_sample(exact: Exact, rng: np.random.Generator) -> tuple[Floats, 
             power *= 0.8
         mixture = _fit_mixture(points, weights, COMPONENTS if settled else 1, rng)
         settled += 1 if power == 1 else 0.15
+    # The SD of a variance with few levels is ruled by a thin upper tail, so each gets a component there.
+    for _ in range(2):
+        points, ratios = _draw(exact, mixture, rng)
+        weights = special.softmax(ratios)
+        spread = np.linalg.cholesky(np.cov(points.T, aweights=weights))
+        for values in np.hstack([matrix.diagonal(axis1=1, axis2=2) for matrix in exact.parameters(points)[0]]).T:
+            tail = weights * (values - weights @ values) ** 2
+            if values @ tail > TAIL_REACH * (weights @ values) * tail.sum():
+                mixture.append((0.04, tail @ points / tail.sum(), spread))
     batches = []
     while len(batches) < MOST_BATCHES:
         batches.append(_draw(exact, mixture, rng))

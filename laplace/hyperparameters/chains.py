@@ -16,7 +16,7 @@ from .importance import Density, Proposal, Sample, finite_heights, resample
 
 WARM_UP_STAGES = 4
 """The scale is learnt anew after each."""
-MOST_STAGES = 60
+MOST_STAGES = 40
 LARGEST_KEPT = 2**15
 BRIDGE_POINTS = 2048
 
@@ -65,7 +65,9 @@ class Chains(ABC):
             announce("Sampling the variances", 0.0)
             points = _thinned(self._run_stage(tune=True))[0]
             self._learn(points, np.full(len(points), 1 / len(points)))
-        states, effective = self._run_stage(tune=True)[:0], 0.0
+        self._run_stage(tune=True)
+        states: list[tuple[Floats, Floats]] = []
+        effective = 0.0
         while effective < wanted and len(states) < MOST_STAGES * self.stage:
             announce("Sampling the variances", effective / wanted)
             states += self._run_stage(tune=False)
@@ -75,24 +77,28 @@ class Chains(ABC):
 
 
 class CrankNicolson(Chains):
-    """For a cheap density. In a fitted copula's standard scores, u′ = √(1 − b²)·u + b·noise (Cotter et al. 2013).
+    """For a cheap density. In a fitted copula's standard scores, u′ = √(1 − b²)·u + b·s·noise (Cotter et al. 2013).
 
-    That move keeps a standard normal as it is, so only the posterior's departure from the copula limits the step b.
+    The scale s is drawn given u so that the move keeps a standard t as it is. So only the posterior's departure from
+    the copula limits the step b, and no chain sticks in a tail that is heavier than a normal's.
     """
 
-    count, stage, acceptance, longest_step = 512, 24, 0.25, 0.8
+    count, stage, acceptance, longest_step = 1024, 16, 0.25, 0.8
+    FREEDOM = 10
 
     def _learn(self, points: Floats, weights: Floats) -> None:
         self._copula = Proposal.fitted(points, weights)
         self._standard, self._jacobian = self._copula.to_standard(self.points)
 
     def _move(self) -> Flags:
-        step = self.step * self.rng.uniform(0.5, 1.25, self.count)
-        standard = np.sqrt(1 - step**2) * self._standard + step * self.rng.standard_normal(self._standard.shape)
+        step, freedom = self.step * self.rng.uniform(0.5, 1.25, self.count), self.FREEDOM + len(self._standard)
+        square = self.FREEDOM + (self._standard**2).sum(axis=0)
+        noise = np.sqrt(square / self.rng.chisquare(freedom, self.count)) * self.rng.normal(size=self._standard.shape)
+        standard = np.sqrt(1 - step**2) * self._standard + step * noise
         points, jacobian = self._copula.from_standard(standard)
         heights = finite_heights(self.density, points)
-        ratio = heights - self.heights + jacobian - self._jacobian + (standard**2 - self._standard**2).sum(axis=0) / 2
-        accepted = self._accept(ratio, points, heights)
+        kept = freedom / 2 * np.log((self.FREEDOM + (standard**2).sum(axis=0)) / square)
+        accepted = self._accept(heights - self.heights + jacobian - self._jacobian + kept, points, heights)
         self._standard[:, accepted], self._jacobian[accepted] = standard[:, accepted], jacobian[accepted]
         return accepted
 

@@ -1,8 +1,8 @@
 """The check of an interpolated posterior p̃ against the true one p, at random points that it had no part in choosing.
 
-Mass that the interpolant has invented shows at points drawn from its own sample. Mass that it has missed shows at points
-from wide distributions, one of which comes from the search for the mode and owes nothing to it. All are pooled by
-their mixture's density m, into an estimate of
+Mass that the interpolant has invented shows at points drawn from its own sample. Mass that it has missed shows at
+points from wide distributions, one of which comes from the search for the mode and owes nothing to it. All are pooled
+by their mixture's density m, into an estimate of
 
     error = ∫ |p − p̃|·influence / ∫ p̃·influence,
 
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...common.arrays import Floats
-from .importance import Density, Proposal, Sample, finite_heights, resample
+from .importance import Density, Proposal, Sample, Spread, finite_heights, resample
 from .target import Point, Target, heights_of
 
 TIME_SHARE = 0.08
@@ -59,12 +59,10 @@ def check_sample(
 ) -> Check:
     """`sample` is of the interpolated `density` and has the values `hyper`. Half of the points are from `proposals`."""
     rng, weights = np.random.default_rng(target.evaluations), sample.weights
-    mean = weights @ hyper
-    variance = weights @ (hyper - mean) ** 2
-    precision = np.divide(1, variance, where=variance > (1e-9 * mean) ** 2, out=np.zeros(len(mean)))
+    spread = Spread.of(hyper, weights)
 
     def influence_at(values: Floats) -> Floats:
-        return 1 + ((values - mean) ** 2 * precision).max(axis=1)
+        return 1 + spread.squares(values).max(axis=1)
 
     influences, own = influence_at(hyper), count // 2
     # In order of influence, so that the bulk and the far tail each get their share.

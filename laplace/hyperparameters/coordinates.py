@@ -85,6 +85,10 @@ class Coordinates:
     def hyper(self, free: Floats) -> Floats:
         return self._parameters.from_free(free)[0]
 
+    def variances(self, free: Floats) -> Floats:
+        """Those that are estimated."""
+        return self.hyper(free)[..., [position for position in self.positions if position < self._variances]]
+
     def log_prior(self, free: Floats) -> Floats:
         """The prior's density in free coordinates."""
         hyper, jacobian = self._parameters.from_free(free)

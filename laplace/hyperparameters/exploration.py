@@ -11,7 +11,7 @@ from .coordinates import Coordinates
 from .importance import Sample
 from .mode import Mode, find_mode
 from .refinement import WANTED_EFFECTIVE, Refinement
-from .sure_methods import sure_sample
+from .sure_methods import FEWEST_WANTED, sure_sample
 from .target import Point, Target
 
 MOST_CHECKS = 4
@@ -46,7 +46,7 @@ def explore(integrator: Integrator, coordinates: Coordinates) -> Exploration:
     floor = sample.typical - PLAUSIBLE_DEPTH
     unusable = sum(not point.evidence.converged and point.height > floor for point in refinement.points)
     # No sampler can mend an evidence that does not converge.
-    if not unusable and (not check.passed or refinement.unusable or sample.effective < WANTED_EFFECTIVE / 2):
+    if not unusable and (not check.passed or refinement.unusable or sample.effective < FEWEST_WANTED):
         method, sample = sure_sample(target, mode.proposal, sample, check)
         hyper = coordinates.hyper(sample.points)
     diagnostics: dict[str, str | float | None] = {
@@ -55,6 +55,7 @@ def explore(integrator: Integrator, coordinates: Coordinates) -> Exploration:
         "check_points": len(check.visited),
         "interpolation_error": check.error,
         "pareto_k": sample.pareto_k,
+        "largest_weight": sample.largest_weight,
         "effective_points": sample.effective,
     }
     known = refinement.place(np.array([point.free for point in refinement.points]))
@@ -87,6 +88,7 @@ def _known(target: Target, point: Point) -> Exploration:
         "check_points": 0,
         "interpolation_error": 0.0,
         "pareto_k": None,
+        "largest_weight": 1.0,
         "effective_points": sample.effective,
     }
     return Exploration([point], nowhere[:1], sample, nowhere, hyper, diagnostics, int(not point.evidence.converged))

@@ -15,7 +15,7 @@ MOST_STEPS = 80
 LONGEST_STEP = 1.5
 """In any free coordinate: a variance changes at most about fourfold."""
 NEAR, FAR = 1.0, 30.0
-"""Of gradient·step, which is twice the expected rise. The search ends when near; when far, EP need only show the way."""
+"""Of gradient·step, which is twice the expected rise. Near, the search ends; far, EP need only show the way."""
 SLACK = 1e-3
 """The squared error that EP may then leave, for each unit of that gain, or at the start for each observation."""
 LEAST_CURVATURE = 0.25

@@ -14,7 +14,7 @@ from ...common.runtime.progress import announce
 from .balanced_design import Strata
 from .chains import CrankNicolson
 from .coordinates import observation_noise
-from .importance import Density, Proposal, adapt, enlarge, resample
+from .importance import Density, Proposal, adapt, enlarge, reach_tails, resample
 from .interpolant import Interpolant, interpolate
 from .mode import Mode
 from .target import Point, Target, heights_of, jacobian
@@ -32,6 +32,8 @@ FAILURE_COST = 5
 """A failed evaluation uses up this many of the budget's points."""
 FEWEST_FOR_STRATA = 5
 """With fewer hyperparameters, or no correlations, the strata cost about as much time as they save."""
+LARGEST_FRAMING_ERROR = 4.0
+"""A sample from a worse interpolant lies in the wrong place. Distances that were fitted to it would lead further off."""
 MEMORY = 1 / 8
 """The share of a batch's error that is held against the next, which could pass by luck."""
 
@@ -72,7 +74,8 @@ class Refinement:
             latest = self._test(self._choose(max(2, self.dimension, len(self.points) // 4)))
             self.error = max(latest, MEMORY * earlier)
             announce("Exploring the posterior of the variances", min(self._tolerance / (self.error + 1e-9), 1) ** 0.3)
-            self._frame(self.sample.points, self.sample.flattened())
+            if latest < LARGEST_FRAMING_ERROR:
+                self._frame(self.sample.points, self.sample.flattened())
             if self.error > self._tolerance and not self.is_spent:
                 self.proposal, self.sample = adapt(self.proposal, self._interpolate(), self._count, passes=6)
                 continue
@@ -87,8 +90,10 @@ class Refinement:
         """Bring the sample to `WANTED_EFFECTIVE` points."""
         self.proposal, self.sample = enlarge(self.proposal, self.sample, self.density, WANTED_EFFECTIVE, LARGEST_SAMPLE)
         if self.sample.effective < WANTED_EFFECTIVE or not self.sample.has_reliable_weights:
-            self.sample = CrankNicolson(self.density, self.sample).sample(WANTED_EFFECTIVE)
+            self.sample = CrankNicolson(self.density, self.sample).sample(WANTED_EFFECTIVE // 2)
             self.proposal = Proposal.fitted(self.sample.points, self.sample.weights)
+        else:
+            self.sample = reach_tails(self.sample, self.coordinates.variances, self.density, LARGEST_SAMPLE)
 
     def learn(self, free: Floats, visited: list[Point | None]) -> None:
         """Take in points that were evaluated elsewhere."""

@@ -7,7 +7,7 @@ import numpy as np
 from ...common.runtime.progress import announce
 from .chains import Hamiltonian
 from .check import Check
-from .importance import USABLE, Proposal, Sample, adapt, enlarge, finite_heights, resample
+from .importance import USABLE, Proposal, Sample, adapt, enlarge, finite_heights, reach_tails, resample
 from .refinement import WANTED_EFFECTIVE
 from .target import Target
 
@@ -37,6 +37,8 @@ def _attempts(
             yield "importance correction", _corrected(target, rough, wanted)
     proposal, sample = adapt(start, target.heights, 256 * 2 ** int(np.log2(len(start.root) + 1)), passes=6)
     _, sample = enlarge(proposal, sample, target.heights, wanted, MOST_POINTS_EACH * wanted)
+    if sample.effective >= wanted:
+        sample = reach_tails(sample, target.coordinates.variances, target.heights, MOST_POINTS_EACH * wanted // 2)
     yield "importance sampling", sample
     yield "Hamiltonian Monte Carlo", Hamiltonian(target.heights, sample, target.heights_and_slopes).sample(wanted // 2)
 
