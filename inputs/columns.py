@@ -8,8 +8,10 @@ import pandas as pd
 
 from ..common.arrays import Flags, Floats, Integers, Labels
 from ..common.errors import InputError
-from .ids import MISSING, as_labels, clean_text, coded_text, distinct, is_among, locate
+from .far_values import far_values
+from .ids import MISSING, as_labels, clean_text, coded_text, distinct, is_among, is_coded, locate
 from .tables import Table
+from .times import TIME, days_in, holds_dates, measures_time
 
 type Values = Floats | pd.Categorical
 
@@ -18,27 +20,36 @@ NEARLY_A_NUMBER = re.compile(
     r"|\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T]\d\d:.*)?"  # a date is as likely to be meant as a number as a factor
 )
 GROUPED_DIGITS = r"-?[1-9]\d{0,2}[.,]\d{3}"
-MISSING_NUMBERS = (-99, -999, -9999, -99999)
+SAMPLE = 1000
+"""The first distinct values of a column, which settle its type."""
 
 
-def read_numbers(table: Table, column: str, remedy: str = "") -> Floats:
-    """Finite numbers, and NaN for the missing."""
+def read_numbers(table: Table, column: str, remedy: str = "", *, is_count: bool = False) -> Floats:
+    """Finite numbers, and NaN for the missing. Values far from the rest are refused, but never a count's zeros."""
+    numbers = finite_numbers(table, column, remedy)
+    if table.is_settled or table.missing.get(column) == () or not len(far := far_values(numbers, is_count=is_count)):
+        return numbers
+    apart = np.isin(numbers, far)
+    rest, codes = numbers[~apart], ", ".join([*table.missing.get(column, ()), *(f"{x:.15g}" for x in far[:5])])
+    raise InputError(
+        f"{table.where(apart, numbers)}: in {column!r} this is far from the other values, which run from "
+        f"{np.nanmin(rest):.6g} to {np.nanmax(rest):.6g}. Correct a slip. If it is a code for a missing value, set "
+        f'missing = {{"{column}" = [{codes}]}}. If the values are all real, set missing = {{"{column}" = []}}.'
+    )
+
+
+def finite_numbers(table: Table, column: str, remedy: str = "") -> Floats:
+    """`read_numbers` for a column whose values need not be alike, such as one of a matrix."""
     numbers, stray = parse_numbers(table, column)
     if stray.any():
-        raise InputError(
-            f"{table.where(stray, table.frame[column].to_numpy())}: {column!r} should hold numbers. "
-            f"Correct these cells, or leave them empty if the value is missing.{remedy}"
-        )
+        cells = table.frame[column].astype(str).to_numpy()
+        if holds_dates(table.frame[column]) or TIME.fullmatch(cells[stray][0]):
+            advice = "Give times as numbers, such as the days since a starting date."
+        else:
+            advice = "Correct these cells, or if they stand for a missing value, list them in `missing`."
+        raise InputError(f"{table.where(stray, cells)}: {column!r} should hold numbers. {advice}{remedy}")
     if (infinite := np.isinf(numbers)).any():
         raise InputError(f"{table.where(infinite)}: {column!r} is infinite. Correct these cells or leave them empty.")
-    coded = np.isin(numbers, MISSING_NUMBERS)
-    if coded.any() and (rest := numbers[~coded & ~np.isnan(numbers)]).size:
-        coded &= (rest.min() >= 0) | (numbers < rest.min() - max(np.ptp(rest) / 2, 50))
-        if coded.any():
-            raise InputError(
-                f"{table.where(coded, numbers)}: {column!r} holds what looks like a code for a missing value. "
-                "Leave such cells empty or write NA."
-            )
     return numbers
 
 
@@ -60,24 +71,32 @@ def read_values(table: Table, column: str) -> Values:
     series = table.frame[column]
     if isinstance(series.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(series):
         return read_factor(table, column)
-    if _plain_numbers(table, series) is None:
-        codes, text = _distinct_cells(series)
-        counts = np.bincount(codes[codes >= 0], minlength=len(text)) * (text != "")
-        # The first thousand distinct values settle it.
-        numeric = np.array([bool(NEARLY_A_NUMBER.fullmatch(cell)) for cell in text[:1000]], dtype=bool)
-        if 2 * counts[:1000][numeric].sum() < counts[:1000].sum() and 2 * numeric.sum() <= np.count_nonzero(
-            counts[:1000]
-        ):
-            return read_factor(table, column)
+    if _plain_numbers(table, series) is None and _names_levels(table, column):
+        return read_factor(table, column)
     return read_numbers(table, column, f" If it is a factor, write C({column}).")
 
 
+def _names_levels(table: Table, column: str) -> bool:
+    codes, text = _distinct_cells(table, column)
+    counts = (np.bincount(codes[codes >= 0], minlength=len(text)) * (text != ""))[:SAMPLE]
+    text, counts = text[:SAMPLE][counts > 0], counts[counts > 0]
+    if not table.is_settled and (holds_dates(table.frame[column]) or measures_time(text)):
+        return False
+    numeric = np.array([bool(NEARLY_A_NUMBER.fullmatch(cell)) for cell in text], dtype=bool)
+    return bool(2 * counts[numeric].sum() < counts.sum() and 2 * numeric.sum() <= len(text))
+
+
 def parse_numbers(table: Table, column: str) -> tuple[Floats, Flags]:
-    """The column as numbers, and the rows that hold something else."""
-    series = table.frame[column]
-    if (plain := _plain_numbers(table, series)) is not None:
-        return plain, np.zeros(len(series), dtype=bool)
-    codes, text = _distinct_cells(series)
+    """The column as numbers, with durations in days, and the rows that hold something else."""
+    if (plain := _plain_numbers(table, table.frame[column])) is not None:
+        if codes := table.missing.get(column):
+            plain = np.where(is_coded(plain, codes), np.nan, plain)
+        return plain, np.zeros(len(plain), dtype=bool)
+    return _parse_text(table, column)
+
+
+def _parse_text(table: Table, column: str) -> tuple[Floats, Flags]:
+    codes, text = _distinct_cells(table, column)
     joined = "".join(text)
     if table.decimal_comma or "," in joined:
         text = _with_decimal_points(table, column, codes, text)
@@ -86,13 +105,17 @@ def parse_numbers(table: Table, column: str) -> tuple[Floats, Flags]:
     numbers = np.full(len(text) + 1, np.nan)
     valid = ~pd.isna(pd.to_numeric(text, errors="coerce"))
     numbers[:-1][valid] = text[valid].astype(float)  # exact to the last digit, which to_numeric is not
-    return numbers[codes], np.append(~valid & (text != ""), False)[codes]
+    if " day" in joined:
+        numbers[:-1][~valid] = days_in(text[~valid])
+    return numbers[codes], np.append(~valid & np.isnan(numbers[:-1]) & (text != ""), False)[codes]
 
 
 def _plain_numbers(table: Table, series: pd.Series) -> Floats | None:
     """The quick way, for a column that holds numbers, or text that is nothing but numbers with decimal points."""
     if pd.api.types.is_numeric_dtype(series):
         return series.to_numpy(dtype=float, na_value=np.nan)
+    if series.dtype.kind == "m" and not table.is_settled:
+        return (series / pd.Timedelta(days=1)).to_numpy(dtype=float)
     if table.file_hash and not table.decimal_comma:
         cells = series.to_numpy()
         with suppress(ValueError):
@@ -102,9 +125,11 @@ def _plain_numbers(table: Table, series: pd.Series) -> Floats | None:
     return None
 
 
-def _distinct_cells(series: pd.Series) -> tuple[Integers, Labels]:
-    codes, values = pd.factorize(series)
+def _distinct_cells(table: Table, column: str) -> tuple[Integers, Labels]:
+    codes, values = pd.factorize(table.frame[column])
     text = clean_text(np.asarray(values, dtype=object))
+    if table.missing.get(column):
+        text = np.where(is_coded(text, table.missing[column]), "", text)
     return codes, np.where(is_among(text, MISSING), "", text)
 
 
@@ -128,9 +153,13 @@ def _with_decimal_points(table: Table, column: str, codes: Integers, text: Label
 def natural_column(table: Table, column: str) -> pd.Series:
     """A column for people to use: a file's text as numbers if all of it is, and a frame's column as it was."""
     series = table.frame[column]
-    if not table.file_hash:
+    if not table.file_hash and not table.missing.get(column):
         return series
-    codes, text = _distinct_cells(series)
+    codes, text = _distinct_cells(table, column)
+    if not table.file_hash:
+        numbers = _plain_numbers(table, series)
+        coded = np.append(text == "", False)[codes] if numbers is None else is_coded(numbers, table.missing[column])
+        return series.mask(coded) if coded.any() and not pd.api.types.is_bool_dtype(series) else series
     if table.decimal_comma:
         numbers = pd.to_numeric(np.strings.replace(text.astype("T"), ",", ".").astype(object), errors="coerce")
     else:

@@ -7,8 +7,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from ..common.arrays import Flags, Integers, Labels
+from ..common.arrays import Flags, Floats, Integers, Labels
 from ..common.errors import InputError, first_few
+from .table_files import UNCOMPUTED
 from .table_layout import simplify
 from .tables import Table
 
@@ -22,12 +23,12 @@ COLUMN_NAMES = {
 # Whole numbers as pandas, R and spreadsheets write floats: 7.0, 1e+05, 1.001E+03.
 FLOAT = re.compile(r"-?(?:0|[1-9]\d*)\.0+|[1-9](?:[.,](?P<decimals>\d+))?(?P<mark>[eE])\+(?P<power>\d\d)")
 INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
-SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", UNCOMPUTED)
 THOUSANDS = re.compile(r"(?<=\d)[,. '](?=\d{3}\b)")
 
 
 def id_text(table: Table, column: str) -> Labels:
-    """A column as text, with `7`, `7.0` and ` 7` alike. Missing-value codes are left as they are."""
+    """A column as text, with `7`, `7.0` and ` 7` alike. The table's own codes are empty, and `NA` stays as it is."""
     codes, text = coded_text(table, column)
     return text[codes]
 
@@ -48,7 +49,18 @@ def coded_text(table: Table, column: str) -> tuple[Integers, Labels]:
             f"{table.where(np.append(damaged, False)[codes], values[codes])}: ids in {column!r} have lost digits by "
             "being stored as numbers, or are spreadsheet errors. Restore them, and read and save the column as text."
         )
+    if table.missing.get(column):
+        text = np.where(is_coded(text, table.missing[column]), "", text)
     return codes, np.append(text, "")
+
+
+def is_coded(values: Labels | Floats, codes: Collection[str]) -> Flags:
+    """Which texts or numbers are among the codes. Numbers match by value: `-9` is `-9.00`, and `-9,0`."""
+    wanted = pd.to_numeric(as_labels(codes), errors="coerce").astype(float)
+    if values.dtype != object:
+        return np.isin(values, wanted) | np.isin(values, wanted.astype(np.float32))
+    numbers = pd.to_numeric(as_labels([x.replace(",", ".").replace("−", "-") for x in values]), errors="coerce")
+    return is_among(values, codes) | np.isin(numbers, wanted)
 
 
 def clean_text(values: Labels) -> Labels:
@@ -108,7 +120,9 @@ def lookalikes(strangers: Labels, known: Labels) -> dict[str, str]:
 
     def loosen(labels: Labels) -> Labels:
         plain = (label if label.isascii() else unicodedata.normalize("NFKC", label) for label in labels)
-        return as_labels([(x if x.isalnum() else THOUSANDS.sub("", x)).casefold().lstrip("0") for x in plain])
+        return as_labels(
+            [(x if x.isalnum() else THOUSANDS.sub("", x).replace("_", " ")).casefold().lstrip("0") for x in plain]
+        )
 
     loose, wanted = loosen(known), loosen(strangers)
     near = is_among(loose, wanted)

@@ -1,6 +1,8 @@
-"""Relationship matrices: labelled squares, and the triplets of sparse inverses."""
+"""Relationship matrices and their inverses, each as a labelled square or as triplets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,16 +10,20 @@ from scipy import linalg, sparse
 
 from ..common.algebra.cholesky import NotPositiveDefinite
 from ..common.arrays import Floats, Labels
-from ..common.errors import InputError
+from ..common.errors import InputError, choice
+from ..common.limits import check_limit
 from ..common.runtime.progress import announce
 from ..structures.matrices import DenseMatrix, SparseInverse
-from .columns import read_numbers
+from .columns import finite_numbers
 from .ids import distinct, id_text, index_of, locate, natural_order, quote
+from .matrix_kinds import looks_inverted
+from .table_layout import TRIPLET_NAMES, holds_triplets
 from .tables import Source, Table, read_table
 
 EIGENVALUE_FLOOR = 1e-6
 ASYMMETRY = 1e-5
-LEAST_ADDITIVE_DIAGONAL = 0.75
+INVERSION_NOISE = 1e-12
+"""Of the mean diagonal. An inverse that was computed in full has entries this small where it should have zeros."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +32,78 @@ class MatrixFile:
     name: str
     file_hash: str | None
     notes: tuple[str, ...] = ()
+    is_tree: bool = False
 
 
 def read_matrix(source: Source, what: str) -> MatrixFile:
-    table = read_table(source, what, is_matrix=True)
+    return _as_matrix(_read(source, what))
+
+
+def read_inverse(source: Source, what: str = "inverse") -> MatrixFile:
+    table = _read(source, what)
+    if _has_triplets(table):
+        labels, precision = _from_triplets(table)
+    else:
+        labels, matrix = _from_square(table)
+        precision = sparse.csc_array(matrix * (np.abs(matrix) > INVERSION_NOISE * np.diag(matrix).mean()))
+    structure = SparseInverse(labels, precision)
+    try:
+        _ = structure.cholesky
+    except NotPositiveDefinite as error:
+        raise InputError(
+            f"{table.name} is indefinite, so it is not the inverse of a relationship matrix. "
+            "Export it again, whole and with more digits."
+        ) from error
+    return MatrixFile(structure, table.name, table.file_hash)
+
+
+def read_further_matrix(source: Any, name: str) -> MatrixFile:
+    """An entry of `matrices`. It must say whether it is the `matrix` or the `inverse`, unless that is plain."""
+    either = f'Write matrices = {{{name} = {{matrix = "..."}}}} or {{{name} = {{inverse = "..."}}}}.'
+    if isinstance(source, Mapping):
+        if len(source) != 1:
+            raise InputError(f"The matrix {name!r} needs exactly one table. {either}")
+        ((kind, source),) = source.items()
+        is_inverse = choice(f"form of the matrix {name!r}", kind, ("matrix", "inverse")) == "inverse"
+        return (read_inverse if is_inverse else read_matrix)(source, name)
+    if _has_triplets(table := _read(source, name)):
+        raise InputError(f"{table.name} holds triplets, which could be those of the matrix or its inverse. {either}")
+    file = _as_matrix(table)
+    if isinstance(file.structure, DenseMatrix) and looks_inverted(file.structure):
+        raise InputError(f"{table.name} looks like an inverse, so say which it is. {either}")
+    return file
+
+
+def _read(source: Source, what: str) -> Table:
+    """A file whose first line turns out to hold values is read again, as having no header."""
+    table = read_table(source, what, TRIPLET_NAMES, is_matrix=True)
+    header = list(table.frame.columns)
+    if not table.file_hash or pd.isna(pd.to_numeric(header[-1].replace(",", "."), errors="coerce")):
+        return table
+    has_row_labels_alone = len(header) == len(table.frame) + 2 and header[0] not in ("", "id")
+    if not (has_row_labels_alone or _has_triplets(table)):
+        return table
+    table = read_table(source, what, is_matrix=True, least_width=len(header))
+    names = ["", *table.frame.iloc[:, 0]] if has_row_labels_alone else list(TRIPLET_NAMES)
+    return replace(table, frame=table.frame.set_axis(names, axis=1)) if len(names) == table.frame.shape[1] else table
+
+
+def _has_triplets(table: Table) -> bool:
+    return holds_triplets(list(table.frame.columns), len(table.frame))
+
+
+def _as_matrix(table: Table) -> MatrixFile:
+    if _has_triplets(table):
+        labels, entries = _from_triplets(table)
+        check_limit("levels in a dense matrix", len(labels), table.name)
+        matrix = entries.toarray()
+    else:
+        labels, matrix = _from_square(table)
+    matrix, notes = _make_definite(table, matrix)
+    return MatrixFile(DenseMatrix(labels, matrix), table.name, table.file_hash, notes)
+
+
+def _from_square(table: Table) -> tuple[Labels, Floats]:
     labels, matrix = _align(table)
     _check_diagonal(table, labels, np.diag(matrix))
     if np.isnan(matrix).any():
@@ -37,15 +111,16 @@ def read_matrix(source: Source, what: str) -> MatrixFile:
     if (empty := np.isnan(matrix).any(axis=1)).any():
         raise InputError(f"{table.name} has empty cells in the rows of {quote(labels[empty])}. Write 0 if unrelated.")
     _check_symmetry(table, labels, matrix)
-    matrix, notes = _make_definite(table, (matrix + matrix.T) / 2)
-    return MatrixFile(DenseMatrix(labels, matrix), table.name, table.file_hash, notes)
+    return labels, (matrix + matrix.T) / 2
 
 
-def read_inverse(source: Source) -> MatrixFile:
-    table = read_table(source, "inverse", ("id1", "id2", "value"))
-    columns = [table.find([name]) for name in ("id1", "id2", "value")]
-    first, second, value = map(str, columns if all(columns) else _three_columns(table))
-    rows, others, values = id_text(table, first), id_text(table, second), read_numbers(table, value)
+def _from_triplets(table: Table) -> tuple[Labels, sparse.csc_array]:
+    """A pair that is not listed is zero."""
+    columns = [table.find([name]) for name in TRIPLET_NAMES]
+    if not all(columns):
+        table = replace(table, frame=table.frame.iloc[:, -3:].set_axis(TRIPLET_NAMES, axis=1))
+    first, second, value = map(str, columns if all(columns) else TRIPLET_NAMES)
+    rows, others, values = id_text(table, first), id_text(table, second), finite_numbers(table, value)
     if (empty := (rows == "") | (others == "") | np.isnan(values)).any():
         raise InputError(f"{table.where(empty)}: an id or the value is missing. Fill it in or delete the row.")
     labels = distinct(np.concatenate([rows, others]))
@@ -59,41 +134,7 @@ def read_inverse(source: Source) -> MatrixFile:
     means = np.bincount(entry, values) / np.bincount(entry)
     upper = sparse.csc_array((means, tuple(pairs[:, kept])), shape=(len(labels), len(labels)))
     _check_diagonal(table, labels, upper.diagonal())
-    structure = SparseInverse(labels, sparse.csc_array(upper + sparse.triu(upper, 1).T))
-    try:
-        _ = structure.cholesky
-    except NotPositiveDefinite as error:
-        raise InputError(
-            f"{table.name} is indefinite, so it is not the inverse of a relationship matrix. "
-            "Export it again, whole and with more digits."
-        ) from error
-    return MatrixFile(structure, table.name, table.file_hash)
-
-
-def on_additive_scale(file: MatrixFile, scale: str | None) -> DenseMatrix | SparseInverse:
-    """Coancestries are half the relationships; taken for them, they would double the additive variance."""
-    structure = file.structure
-    if scale == "coancestry" and isinstance(structure, DenseMatrix):
-        return replace(structure, matrix=2 * structure.matrix)
-    if scale == "coancestry":
-        return SparseInverse(structure.labels, structure.precision / 2)
-    # K[i, i] is at least 1 / K⁻¹[i, i], which spares most inverses the work of finding it.
-    is_clear = (
-        isinstance(structure, SparseInverse) and structure.precision.diagonal().min() * LEAST_ADDITIVE_DIAGONAL < 1
-    )
-    if scale is None and not is_clear and (mean := structure.diagonal.mean()) < LEAST_ADDITIVE_DIAGONAL:
-        raise InputError(
-            f"{file.name}: the relationships have a mean diagonal of {mean:.2f}. Coancestry (kinship) has 0.5 where "
-            'additive relationship has 1. Say which this is: relationship_scale = "coancestry" or "additive".'
-        )
-    return structure
-
-
-def _three_columns(table: Table) -> list[str]:
-    columns = list(table.frame.columns)
-    if len(set(columns)) != 3 or len(columns) != 3 or not pd.isna(pd.to_numeric(columns[-1], errors="coerce")):
-        raise InputError(f"{table.name} must have the header id1,id2,value; its columns are {quote(columns)}.")
-    return columns
+    return labels, sparse.csc_array(upper + sparse.triu(upper, 1).T)
 
 
 def _align(table: Table) -> tuple[Labels, Floats]:
@@ -120,10 +161,12 @@ def _align(table: Table) -> tuple[Labels, Floats]:
     if all(dtype.kind in "fiu" for dtype in body.dtypes) and np.isfinite(matrix := body.to_numpy(dtype=float)).all():
         return rows[order], matrix[np.ix_(order, locate(columns, rows[order]))]
     named = replace(table, frame=body.set_axis(columns, axis=1))
-    return rows[order], np.column_stack([read_numbers(named, label)[order] for label in rows[order]])
+    return rows[order], np.column_stack([finite_numbers(named, label)[order] for label in rows[order]])
 
 
-_LABELS = "A matrix needs each animal's id once in its header and once in its first column."
+_LABELS = (
+    "A matrix needs each animal's id once in its header and once in its first column, or the columns id1,id2,value."
+)
 
 
 def _check_diagonal(table: Table, labels: Labels, diagonal: Floats) -> None:

@@ -1,7 +1,6 @@
 """From a table of parents to a checked `Pedigree` in canonical order, with a note for each repair."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from ..common.arrays import Flags, Integers, Labels
 from ..common.errors import InputError, first_few
 from ..structures.pedigree import UNKNOWN, Pedigree
 from ..structures.pedigree_order import find_cycle, generations
+from .column_names import read_stated, with_names
 from .ids import (
     COLUMN_NAMES,
     MISSING,
@@ -23,10 +23,9 @@ from .ids import (
     natural_order,
     quote,
 )
+from .parent_codes import refuse_by_family, refuse_by_spelling
 from .settings import Settings
-from .tables import Source, Table, read_table, unique_columns
-
-LIKE_A_CODE = re.compile(r"-\d+|0+|[-?]+|n\.?a\.?|unk|unknown|missing|none|null|nil", re.IGNORECASE)
+from .tables import Source, Table, unique_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +45,14 @@ class PedigreeFile:
     group: Integers | None = None
 
 
-def read_pedigree(source: Source | Table, settings: Settings) -> PedigreeFile:
-    stated = settings.pedigree_columns
-    expected = [*stated.values(), *(name for names in COLUMN_NAMES.values() for name in names)]
-    table = source if isinstance(source, Table) else read_table(source, "pedigree", expected)
-    columns = tuple(_find_column(table, role, stated.get(role)) for role in COLUMN_NAMES)
+def read_pedigree(source: Source | Table, settings: Settings, recorded: Collection[str] = ()) -> PedigreeFile:
+    """A parent among the `recorded` ids is an animal, however many offspring it has."""
+    stated, expected = settings.pedigree_columns, [name for names in COLUMN_NAMES.values() for name in names]
+    table = source if isinstance(source, Table) else read_stated(source, "pedigree", expected, stated)
+    is_by_name = all(isinstance(column, str) for column in stated.values())
+    roles = {role: str(column) for role, column in stated.items() if is_by_name and role in COLUMN_NAMES}
+    table = with_names(table, "pedigree", {name: column for name, column in stated.items() if name not in roles})
+    columns = tuple(_find_column(table, role, roles.get(role)) for role in COLUMN_NAMES)
     if len(set(columns)) < 3:
         raise InputError(f"`pedigree_columns` must name three different columns, not {columns}.")
     ids, written = id_text(table, columns[0]), [coded_text(table, column) for column in columns[1:]]
@@ -63,6 +65,7 @@ def read_pedigree(source: Source | Table, settings: Settings) -> PedigreeFile:
     pedigree, order = _sort(listed, labels, links)
     _note_both_roles(pedigree, notes)
     row = np.append(np.flatnonzero(kept), np.full(len(labels) - kept.sum(), -1))[order]
+    refuse_by_family(table, pedigree, row, recorded)
     file = PedigreeFile(pedigree, replace(table, frame=unique_columns(table.frame)), columns, row, tuple(notes))
     if not settings.genetic_groups:
         return file
@@ -74,7 +77,8 @@ def _find_column(table: Table, role: str, stated: str | None) -> str:
         return column
     raise InputError(
         f"{table.name}: none of the columns {quote(table.frame.columns)} is recognised as the {role}. Put the header "
-        'id,sire,dam above the columns, or name them: pedigree_columns = {id = "...", sire = "...", dam = "..."}.'
+        'id,sire,dam above the columns, or name them: pedigree_columns = {id = "...", sire = "...", dam = "..."}. '
+        "Without a header, give their positions: pedigree_columns = {id = 1, sire = 2, dam = 3}."
     )
 
 
@@ -122,7 +126,7 @@ def _link(table: Table, ids: Labels, parents: Labels, notes: list[str]) -> tuple
         return ids, links
     codes, added = pd.factorize(parents[unlisted])
     links[unlisted] = len(ids) + codes
-    _refuse_probable_codes(table, added, links - len(ids))
+    refuse_by_spelling(table, added, links - len(ids))
     if twins := lookalikes(added, ids):
         pairs = first_few([f"{stranger!r} for {twin!r}" for stranger, twin in twins.items()])
         raise InputError(
@@ -131,22 +135,6 @@ def _link(table: Table, ids: Labels, parents: Labels, notes: list[str]) -> tuple
         )
     notes.append(f"{table.name}: parents with no row of their own were added as founders: {quote(added)}.")
     return np.concatenate([ids, added]), np.vstack([links, np.full((len(added), 2), UNKNOWN)])
-
-
-def _refuse_probable_codes(table: Table, added: Labels, links: Integers) -> None:
-    """`links` is negative except where it points into `added`."""
-    selfed = np.where(links[:, 0] == links[:, 1], links[:, 0], -1)
-    as_sire, as_dam, as_both = (np.bincount(x[x >= 0], minlength=len(added)) for x in (*links.T, selfed))
-    uses = as_sire + as_dam
-    suspect = (as_both >= 3) | ((as_sire > 0) & (as_dam > 0) & (uses >= 10))
-    suspect[uses > 1] |= np.array([bool(LIKE_A_CODE.fullmatch(label)) for label in added[uses > 1]], dtype=bool)
-    if suspect.any():
-        worst = int(np.argmax(uses * suspect))
-        raise InputError(
-            f"{table.where((links == worst).any(axis=1))}: {added[worst]!r} has no row, yet is the sire of "
-            f"{as_sire[worst]:,} and the dam of {as_dam[worst]:,} animals. It is probably a code for an unknown "
-            f'parent: if so, set unknown = ["{added[worst]}"]. If it is an animal, give it a row of its own.'
-        )
 
 
 def _sort(table: Table, labels: Labels, links: Integers) -> tuple[Pedigree, Integers]:

@@ -1,15 +1,13 @@
-"""Tables as users bring them: data frames, delimited text and Excel workbooks."""
+"""Tables as users bring them: pandas and polars frames, delimited text, Excel workbooks and Parquet files."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
-from contextlib import closing
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 from zipfile import BadZipFile
 
 import numpy as np
@@ -18,11 +16,20 @@ import pandas as pd
 from ..common.arrays import Flags
 from ..common.errors import InputError, first_few, suggest
 from ..common.limits import check_limit
-from .table_layout import SAMPLE_LINES, WHITESPACE, Layout, find_header, find_layout, simplify
+from .table_files import ENCODING as ENCODING
+from .table_files import read_delimited, read_workbook
+from .table_layout import WHITESPACE, Layout, Search, holds_triplets, simplify
 
-type Source = pd.DataFrame | str | PathLike[str]
 
-ENCODING = "utf-8-sig"
+@runtime_checkable
+class ArrowFrame(Protocol):
+    """A polars frame, or any other that hands its columns to Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+type Source = pd.DataFrame | ArrowFrame | str | PathLike[str]
+
 SUMMARY_ROWS = ("total", "totals", "grand total", "mean", "average")
 CLOSING_RULE = r"\s*([`~=-])\1{2,}\s*"
 """A line that only closes the table, as text copied from a page or a message has."""
@@ -30,12 +37,19 @@ CLOSING_RULE = r"\s*([`~=-])\1{2,}\s*"
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A file's cells as text, or a frame's as they were. The index holds the line or row numbers, from 1."""
+    """A file's cells as text, or a frame's as they were. The index holds the line or row numbers, from 1.
+
+    `missing` has the further codes for a missing value, for the columns that were given any. An empty list says that
+    the column's values are real. A table that `is_settled` was accepted once, and is read as it stands: its values
+    are not doubted, and text that looks like dates or durations is a factor.
+    """
 
     frame: pd.DataFrame
     name: str
     file_hash: str | None = None
     decimal_comma: bool = False
+    missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    is_settled: bool = False
 
     def where(self, rows: Flags, values: Any = None) -> str:
         """Names the flagged rows for a message, with what they hold if `values` is given."""
@@ -60,21 +74,33 @@ class Table:
 
     def require(self, name: str) -> str:
         if (column := self.find([name])) is None:
-            raise InputError(f"{self.name} has no column {name!r}. {suggest(name, self.frame.columns)}")
+            remedy = suggest(name, self.frame.columns)
+            if pd.to_numeric(self.frame.columns, errors="coerce").notna().any():
+                remedy += f" If it has no header, give the positions from 1, as in data_columns = {{{name} = 3}}."
+            raise InputError(f"{self.name} has no column {name!r}. {remedy}")
         return column
 
 
-def read_table(source: Source, what: str, expected: Collection[str] = (), *, is_matrix: bool = False) -> Table:
-    """`what` is the model's key for the table. `expected` names help to tell the header from a title above it.
+def read_table(
+    source: Source,
+    what: str,
+    expected: Collection[str] = (),
+    *,
+    is_matrix: bool = False,
+    least_width: int | None = None,
+) -> Table:
+    """`what` is the model's key for the table. The other arguments are those of `Search`.
 
-    A matrix keeps its row names as its first column, and its other cells are read as numbers where they are such.
+    A square matrix keeps its row names as its first column, and its other cells are numbers where they can be.
     """
     if isinstance(source, pd.DataFrame):
         table = _from_frame(source, f"`{what}`", is_matrix)
+    elif isinstance(source, ArrowFrame):
+        table = _from_frame(_arrow_frame(source, what), f"`{what}`", is_matrix)
     elif isinstance(source, str | PathLike):
-        table = _from_file(Path(source).expanduser(), what, expected, is_matrix)
+        table = _from_file(Path(source).expanduser(), what, Search(expected, is_matrix, least_width))
     else:
-        raise InputError(f"`{what}` must be a pandas data frame or a path, not {type(source).__name__}.")
+        raise InputError(f"`{what}` must be a pandas or polars data frame or a path, not {type(source).__name__}.")
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows below a header.")
     if str(table.frame.iloc[-1, 0]).strip().casefold() in SUMMARY_ROWS:
@@ -84,32 +110,72 @@ def read_table(source: Source, what: str, expected: Collection[str] = (), *, is_
 
 
 def _from_frame(frame: pd.DataFrame, name: str, is_matrix: bool) -> Table:
-    if is_matrix:
+    if is_matrix and not holds_triplets(list(map(str, frame.columns)), len(frame)):
         check_limit("levels in a dense matrix", len(frame), name)
-    if is_matrix and frame.shape[0] == frame.shape[1]:
-        if frame.columns.equals(pd.RangeIndex(len(frame))) and isinstance(frame.index, pd.RangeIndex):
-            raise InputError(f"{name} is unlabelled. Give it the animals' ids as its index and its columns.")
-        is_labelled = not (isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0)
-        frame = frame.rename_axis(index="").reset_index() if is_labelled else frame
-    elif any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
+        frame = _with_row_labels(frame, name)
+    if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
     frame = frame.copy().set_axis([str(column).strip() for column in frame.columns], axis=1)
-    for place in np.flatnonzero(frame.dtypes == "object"):
-        if pd.api.types.infer_dtype(column := frame.iloc[:, place]) == "mixed":  # lists and the like cannot be hashed
-            frame.isetitem(place, column.map(str, na_action="ignore"))
+    for place, dtype in enumerate(frame.dtypes):
+        kind = pd.api.types.infer_dtype(frame.iloc[:, place]) if dtype == "object" else dtype.kind
+        if kind == "mixed":  # lists and the like cannot be hashed
+            frame.isetitem(place, frame.iloc[:, place].map(str, na_action="ignore"))
+        elif kind in ("timedelta", "m") and not (isinstance(dtype, np.dtype) and dtype.kind == "m"):
+            frame.isetitem(place, pd.to_timedelta(frame.iloc[:, place].astype(object)))
     return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), name).take(~_blank_rows(frame))
 
 
-def _from_file(path: Path, what: str, expected: Collection[str], is_matrix: bool) -> Table:
+def _with_row_labels(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A square's labels as its first column. Columns that are only counted off follow the rows' order."""
+    is_counted = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+    if frame.shape[1] == len(frame) + 1 and is_counted:
+        return frame.set_axis(["", *frame[0]], axis=1)
+    if frame.shape[1] != len(frame):
+        return frame
+    if isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0:
+        if is_counted:
+            raise InputError(f"{name} is unlabelled. Give it the animals' ids as its index and its columns.")
+        return frame
+    if is_counted and set(frame.index) != set(frame.columns):
+        frame = frame.set_axis(frame.index, axis=1)
+    return frame.rename_axis(index="").reset_index()
+
+
+def _arrow_frame(source: ArrowFrame, what: str) -> pd.DataFrame:
+    import pyarrow as pa
+
     try:
-        is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        layout, cells = (_read_workbook if is_workbook else _read_text)(path, expected, is_matrix)
+        frame = pa.table(source).to_pandas(integer_object_nulls=True)  # as floats, long ids would lose digits
+    except pa.ArrowException as error:
+        raise InputError(f"`{what}` is not a table that can be read: {error}.") from error
+    for name, column in frame.select_dtypes("category").items():
+        if not column.cat.ordered:  # its levels come in the order of the rows, which must not choose the base level
+            frame[name] = column.cat.reorder_categories(sorted(column.cat.categories))
+    return frame
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with path.open("rb") as file:
+            return parquet.read_table(file, use_threads=False).to_pandas(integer_object_nulls=True)
+    except ArrowException as error:
+        raise InputError(f"{path} is not a Parquet file that can be read: {error}") from error
+
+
+def _from_file(path: Path, what: str, search: Search) -> Table:
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            return _from_frame(_read_parquet(path), path.name, search.is_matrix)
+        layout, cells = read_workbook(path, search) if is_workbook else read_delimited(path, what, search)
         with path.open("rb") as file:
             file_hash = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise InputError(f"Cannot read the {what} file {path}: {error.strerror}.") from error
-    except (UnicodeError, BadZipFile, KeyError) as error:
-        raise InputError(f"{path} is neither UTF-8 text nor an .xlsx workbook. Save it as 'CSV UTF-8'.") from error
+        raise InputError(f"Cannot read the {what} file {path}: {error.strerror or error}.") from error
+    except (BadZipFile, KeyError) as error:
+        raise InputError(f"{path} is not an .xlsx workbook. Save it as one, or as 'CSV UTF-8'.") from error
     except pd.errors.ParserError as error:
         raise InputError(f"{path} is not a table: {str(error).strip()}. Check its separators and quotes.") from error
     if not isinstance(cells.index, pd.RangeIndex):
@@ -117,46 +183,7 @@ def _from_file(path: Path, what: str, expected: Collection[str], is_matrix: bool
     cells.index += layout.line + 2
     commas = (re.fullmatch(r"\s*-?\d+,\d+\s*", cell) for row in layout.body for cell in row)
     table = Table(cells, path.name, file_hash, layout.separator == ";" and any(commas))
-    return _name_columns(table, layout, is_matrix)
-
-
-def _read_text(path: Path, expected: Collection[str], is_matrix: bool) -> tuple[Layout, pd.DataFrame]:
-    with path.open(encoding=ENCODING) as file:
-        layout = find_layout(list(islice(file, SAMPLE_LINES)) or [""], expected)
-        if is_matrix:
-            check_limit("levels in a dense matrix", len(layout.header) - 1, path.name)
-        width = max(map(len, [layout.header, *layout.body, [""]]))
-        file.seek(0)
-        for _ in range(layout.line + 1):
-            file.readline()
-        cells = pd.read_csv(
-            file,
-            sep=layout.separator,
-            names=range(width),
-            dtype={0: object} if is_matrix else object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-    return layout, cells
-
-
-def _read_workbook(path: Path, expected: Collection[str], is_matrix: bool) -> tuple[Layout, pd.DataFrame]:
-    """The first of the sheets whose header fits best."""
-    from openpyxl import load_workbook
-
-    sheets = []
-    with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
-        for sheet in workbook.worksheets:
-            sheet.reset_dimensions()  # some programs record a smaller range than they fill
-            if is_matrix:
-                widest = max(map(len, islice(sheet.values, SAMPLE_LINES)), default=0)
-                check_limit("levels in a dense matrix", widest - 1, path.name)
-            rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values] or [[]]
-            sheets.append((find_header(rows[:SAMPLE_LINES], expected), rows))
-    layout, rows = max(sheets, key=lambda sheet: sheet[0].score)
-    return layout, pd.DataFrame(rows[layout.line :], dtype=object).fillna("").iloc[1:].reset_index(drop=True)
+    return _name_columns(table, layout, search.is_square(layout))
 
 
 def _name_columns(table: Table, layout: Layout, is_matrix: bool) -> Table:

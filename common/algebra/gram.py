@@ -1,13 +1,19 @@
 """The cross products of the fixed effects' columns, and which of the columns depend on earlier ones."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg, sparse
 
-from ..arrays import Flags, Floats
+from ..arrays import Flags, Floats, Integers
 
 ALIASED = 1e-10
 """A column is aliased when earlier ones leave less than this share of its sum of squares."""
 PANEL = 128
+DISTANT = 0.99
+"""A column is far from zero when its mean has this share of its mean square: a coefficient of variation of 10%."""
+ROUNDING = 1e-13
+"""The share of a column's length that rounding its entries can leave unexplained."""
 
 
 def centred_gram(matrix: sparse.csr_array, movable: Flags) -> tuple[Floats, Floats]:
@@ -44,3 +50,47 @@ def independent_columns(gram: Floats) -> Flags:
             left[width:, width:] -= explained.T @ explained
         left = left[width:, width:]
     return np.array(kept, dtype=bool)
+
+
+def orthogonalise(matrix: sparse.csr_array, floors: Floats | None = None) -> tuple[sparse.csr_array, Floats]:
+    """W and R with X = W R and det R = 1, where W'W keeps the digits that X'X loses. W is as sparse as X.
+
+    Columns far from zero, such as a year and its powers, are nearly parallel. Each is replaced by its residual on the
+    constant and on the earlier such columns that fill the same rows, by Gram–Schmidt done twice. A residual becomes
+    zero if it is rounding, or has less than the share `floors` of the column's variation.
+    """
+    columns = sparse.csc_array(matrix, copy=True)
+    columns.eliminate_zeros()
+    columns.sort_indices()
+    counts, root = np.diff(columns.indptr), np.eye(matrix.shape[1])
+    rows, values = (np.split(x, columns.indptr[1:-1]) for x in (columns.indices, columns.data))
+    sums, squares = abs(columns).sum(axis=0), columns.power(2).sum(axis=0)
+    is_unit = (sums == counts) & (squares == counts) & (counts > 0)
+    distant = np.flatnonzero((sums**2 > DISTANT * counts * squares) & ~is_unit)
+    if not len(distant):
+        return matrix, root
+    bases: dict[bytes, list[tuple[Any, Floats]]] = {rows[j].tobytes(): [] for j in distant}
+    for j in np.flatnonzero(is_unit):
+        if (basis := bases.get(rows[j].tobytes())) is not None and not basis:
+            basis.append((j, values[j]))
+    if (levels := _partition(columns, is_unit & (columns.sum(axis=0) == counts))) is not None:
+        bases[np.arange(matrix.shape[0], dtype=columns.indices.dtype).tobytes()] = [(levels, np.ones(matrix.shape[0]))]
+    for j in distant:
+        basis, column = bases[rows[j].tobytes()], values[j]
+        floor = max(ROUNDING**2 * squares[j], 0 if floors is None else floors[j] * counts[j] * column.var())
+        for place, earlier in basis * 2:
+            slope = (earlier @ column) / (earlier @ earlier)
+            column -= slope * earlier
+            root[place, j] += slope
+        if column @ column > floor:
+            basis.append((j, column))
+        else:
+            column[:] = 0
+    return sparse.csr_array(columns), root
+
+
+def _partition(columns: sparse.csc_array, is_indicator: Flags) -> Integers | None:
+    """The first columns of zeros and ones, if they add up to one in every row."""
+    indicators = np.flatnonzero(is_indicator)
+    first = indicators[np.cumsum(np.diff(columns.indptr)[indicators]) <= columns.shape[0]]
+    return first if len(first) and (columns[:, first].sum(axis=1) == 1).all() else None

@@ -1,14 +1,15 @@
 """The fixed effects of each trait: their columns, without the aliased ones, and their prior."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
 
-from ...common.algebra.gram import centred_gram, independent_columns
-from ...common.arrays import Flags, Floats
+from ...common.algebra.gram import ALIASED, centred_gram, independent_columns, orthogonalise
+from ...common.arrays import Flags, Floats, Integers
 from ...common.errors import InputError, first_few
-from ..families.catalogue import Family, Gaussian
+from ..families.base import Family
 from ..formula.coding import Block, side_by_side
 from ..parameters.distributions import Distribution
 from ..parameters.prior_settings import PriorSettings
@@ -36,10 +37,14 @@ def trait_effects(
     outcome: tuple[Family, Floats],
     priors: PriorSettings,
     notes: list[str],
+    *,
+    columns: Collection[str] | None = None,
+    aliasing: Callable[[Floats], Flags] | None = None,
 ) -> TraitEffects:
     """`outcome` is the family and a rough linear predictor less the offsets. The genetic `groups`' columns come last.
 
-    They are never dropped: where the data cannot tell the groups apart, the prior does.
+    They are never dropped: where the data cannot tell the groups apart, the prior does. Which other columns stay can be
+    dictated: by the names of the `columns`, or by an `aliasing` rule on their cross products.
     """
     family, rough = outcome
     matrix = side_by_side([block.matrix for block in blocks], len(rough))
@@ -58,7 +63,12 @@ def trait_effects(
     gram, shifts = centred_gram(matrix, ~is_level & constant.any())
     # The columns that add up to the constant go first, because the shifts rely on them.
     order = np.flatnonzero(kept[:coded])[np.argsort(~constant[kept[:coded]], kind="stable")]
-    aliased = order[~independent_columns(gram[np.ix_(order, order)])]
+    if columns is not None:
+        aliased = order[~np.isin(np.array(names, dtype=object)[order], list(columns))]
+    elif aliasing:
+        aliased = order[~aliasing(gram[np.ix_(order, order)])]
+    else:
+        aliased = order[~_estimable(blocks, matrix, order, gram, ~is_level & constant.any())]
     kept[aliased] = False
     if aliased.size:
         notes.append(f"Aliased with other fixed effects, and so dropped: {first_few([names[j] for j in aliased])}.")
@@ -66,12 +76,35 @@ def trait_effects(
     root, mean = np.eye(kept.sum()) / scale, np.zeros(kept.sum())
     chosen, priors_kept = np.flatnonzero(kept[:coded]), [given[j] for j in np.flatnonzero(kept)]
     if None in priors_kept[: len(chosen)]:
-        standard = _standardise(gram[np.ix_(chosen, chosen)], shifts[chosen], is_level[chosen], constant[chosen])
+        own, kinds = gram[np.ix_(chosen, chosen)], (is_level[chosen], constant[chosen])
+        if aliasing or is_level[chosen].all() or independent_columns(own).all():
+            standard = _standardise(own, shifts[chosen], *kinds)
+        else:
+            residuals, back = orthogonalise(matrix[:, chosen])
+            standard = _standardise(*centred_gram(residuals, ~is_level[chosen] & constant.any()), *kinds) @ back
         standard[constant[chosen]] += _mean_effects(matrix, is_level & ~constant, chosen, standard)
         root[: len(chosen), : len(chosen)], mean[: len(chosen)] = standard / scale, constant[chosen] * centre / scale
     descriptions = {f"beta[{prefix}...]" if prefix else "beta": _describe(centre, scale)} if None in priors_kept else {}
     names = [name for name, is_kept in zip(names, kept, strict=True) if is_kept]
     return TraitEffects(names, kept, values, known, *_with_given(root, mean, priors_kept), descriptions)
+
+
+def _estimable(blocks: list[Block], matrix: sparse.csr_array, order: Integers, gram: Floats, movable: Flags) -> Flags:
+    """Which of the columns in `order` the earlier ones do not explain.
+
+    A cubic in calendar years differs from a quadratic only in its eighth digit, which counts because the formula
+    computed it. A column of the records may have been rounded there, unless it holds whole numbers.
+    """
+    if not len(order) or all(block.is_categorical for block in blocks):
+        return independent_columns(gram[np.ix_(order, order)])
+    is_rounded = [
+        len(block.product) == 1 and bool(block.product[0].column) and bool((block.matrix.data % 1).any())
+        for block in blocks
+    ]
+    floors = ALIASED * np.repeat(is_rounded, [len(block.names) for block in blocks])
+    residuals, _ = orthogonalise(ordered := matrix[:, order], floors[order])
+    is_same = residuals is ordered
+    return independent_columns(gram[np.ix_(order, order)] if is_same else centred_gram(residuals, movable[order])[0])
 
 
 def _constant(blocks: list[Block], free: Flags) -> Flags:
@@ -87,7 +120,7 @@ def _constant(blocks: list[Block], free: Flags) -> Flags:
 
 def _centre_and_scale(family: Family, rough: Floats, has_constant: bool) -> tuple[float, float]:
     centre = float(rough.mean()) if has_constant else 0.0
-    if not isinstance(family, Gaussian):
+    if not family.is_exact:
         return centre, 2 * family.total_sd_scale
     return centre, GAUSSIAN_PRIOR_SDS * (float(np.sqrt(np.mean((rough - centre) ** 2))) or 1.0)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.errors import InputError, suggest
-from .transforms import CONTRASTS, FACTOR_MAKERS, STATEFUL, TRANSFORMS
+from .transforms import CONTRASTS, FACTOR_MAKERS, STATEFUL, TRANSFORMS, as_numbers
 
 type Use = Literal["value", "factor", "id"]
 
@@ -157,7 +157,7 @@ def _evaluate(node: ast.expr, use: Use, scope: Mapping[tuple[str, Use], Any], st
         case ast.UnaryOp(sign, operand):
             return OPERATORS[type(sign)](value(operand))
         case ast.BinOp(left, sign, right):
-            return OPERATORS[type(sign)](*(np.asarray(value(part), dtype=float) for part in (left, right)))
+            return OPERATORS[type(sign)](*(as_numbers(value(part)) for part in (left, right)))
         case ast.Compare(left, [sign], [right]):
             return _compare(OPERATORS[type(sign)], value(left), value(right))
     assert isinstance(node, ast.Call) and isinstance(node.func, ast.Name)

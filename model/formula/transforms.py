@@ -13,7 +13,8 @@ from ...common.arrays import Floats
 MOST_BASIS_COLUMNS = 100
 CONTRASTS = {"Treatment": "T", "contr.treatment": "T", "Sum": "S", "contr.sum": "S"}
 FACTOR_MAKERS = ("C", "factor", "as.factor")
-STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
+SCALINGS = ("center", "scale", "standardize")
+STATEFUL = (*SCALINGS, "poly", "bs", "cr", "cc")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +45,38 @@ def _factor(values: Any, contrasts: Any = (None, None), *, levels: Sequence[obje
     return Factor(values, coding, None if base is None else _level(base))
 
 
+def as_numbers(values: Any) -> Floats:
+    if isinstance(values, dict):
+        raise ValueError(f"a basis has several columns, and can go only into {', '.join(SCALINGS)}.")
+    return np.asarray(values, dtype=float)
+
+
 def _elementwise(function: Callable[[Floats], Floats]) -> Callable[[Any], Floats]:
-    return lambda values: function(np.asarray(values, dtype=float))
+    return lambda values: function(as_numbers(values))
 
 
 def _from_formulaic(name: str) -> Callable[..., Any]:
     def transform(values: Any, *arguments: Any, **options: Any) -> Any:
         sizes = [size for size in (*arguments, options.get("degree"), options.get("df")) if isinstance(size, int)]
-        if max(sizes, default=0) > MOST_BASIS_COLUMNS and name not in ("center", "scale", "standardize"):
+        if max(sizes, default=0) > MOST_BASIS_COLUMNS and name not in SCALINGS:
             raise ValueError(f"a basis may have {MOST_BASIS_COLUMNS} columns at most.")
         function = import_module("formulaic.transforms").TRANSFORMS[name]
-        result = function(np.asarray(values, dtype=float), *arguments, **options)
+        result = function(as_numbers(values), *arguments, **options)
         result = getattr(result, "__wrapped__", result)
         if isinstance(result, dict):
             return {str(key): column for key, column in result.items()}
         return {str(k + 1): column for k, column in enumerate(result.T)} if result.ndim == 2 else result
+
+    return _by_column(transform) if name in SCALINGS else transform
+
+
+def _by_column(scaling: Callable[..., Any]) -> Callable[..., Any]:
+    """A scaling that takes a basis too. Each of its columns learns its own constants."""
+
+    def transform(values: Any, *arguments: Any, _state: dict[str, Any], **options: Any) -> Any:
+        if not isinstance(values, dict):
+            return scaling(values, *arguments, _state=_state, **options)
+        return {key: scaling(x, *arguments, _state=_state.setdefault(key, {}), **options) for key, x in values.items()}
 
     return transform
 

@@ -59,8 +59,7 @@ def test_levels_that_look_like_one_get_a_note(write, spelling):
     [
         ("", "no rows below a header"),
         ("y,x\n", "no rows below a header"),
-        ("y,x\n1,é\n".encode("cp1252"), "CSV UTF-8"),
-        ("y,x\n1,2\n".encode("utf-16"), "CSV UTF-8"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0\0", "CSV UTF-8"),
         ("y,x\n1,2\n3,4,5\n", "line 3: more cells"),
         ("y,x\n1,2,5\n3,4,5\n", "more cells"),
         ('y,x\n1,"2\n3,4\n', "quotes"),

@@ -59,7 +59,7 @@ def test_a_dam_that_contradicts_the_pedigree(pedigree, records):
     last = pedigree.dam.last_valid_index()
     records.loc[last, "dam"] = "1"
     with pytest.raises(InputError, match=f"'{last + 1}' has '1' for .* foster"):
-        Model("mass ~ animal(id)", records, pedigree=pedigree)
+        Model("mass ~ animal(id) + maternal(dam)", records, pedigree=pedigree)
     model = Model("mass ~ animal(id) + maternal(foster)", records.rename(columns={"dam": "foster"}), pedigree=pedigree)
     term = model.design.terms[1]
     assert term.structure.labels[term.level[last, 0]] == "1"

@@ -1,0 +1,69 @@
+"""Parents with no row that are probably no animal, but a code for an unknown one."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from ..common.arrays import Flags, Integers, Labels
+from ..common.errors import InputError
+from ..structures.pedigree import Pedigree
+from .ids import is_among
+from .tables import Table
+
+LIKE_A_CODE = re.compile(r"-\d+|0+|[-?]+|n\.?a\.?|unk|unknown|missing|none|null|nil", re.IGNORECASE)
+MANY_OFFSPRING = 10
+OUTSIZE = 5
+"""A family is outsize at this many times those of nearly all other parents. No dam reaches twice that."""
+MANY_GENERATIONS = 3
+NEARLY_ALL = 0.9
+
+
+def refuse_by_spelling(table: Table, added: Labels, links: Integers) -> None:
+    """Those that are spelt like a code, or are both sire and dam. `links` points into `added`, or is negative."""
+    selfed = np.where(links[:, 0] == links[:, 1], links[:, 0], -1)
+    as_sire, as_dam, as_both = (np.bincount(x[x >= 0], minlength=len(added)) for x in (*links.T, selfed))
+    uses = as_sire + as_dam
+    suspect = (as_both >= 3) | ((as_sire > 0) & (as_dam > 0) & (uses >= MANY_OFFSPRING))
+    suspect[uses > 1] |= np.array([bool(LIKE_A_CODE.fullmatch(label)) for label in added[uses > 1]], dtype=bool)
+    if suspect.any():
+        worst = int(np.argmax(uses * suspect))
+        evidence = f"the sire of {as_sire[worst]:,} and the dam of {as_dam[worst]:,} animals"
+        raise _probable_code(table.where((links == worst).any(axis=1)), added[worst], evidence)
+
+
+def refuse_by_family(table: Table, pedigree: Pedigree, row: Integers, recorded: Collection[str]) -> None:
+    """Those with no record that show two signs of a code. A popular sire without a row shows one.
+
+    The signs are an outsize family; offspring over many generations, where other parents have rows; and a label that
+    is a word or all nines, where the other ids are numbered.
+    """
+    for role, parent in (("sire", pedigree.sire), ("dam", pedigree.dam)):
+        sizes = np.bincount(parent + 1, minlength=pedigree.size + 1)[1:]
+        suspects = np.flatnonzero((row < 0) & (sizes >= MANY_OFFSPRING))
+        if not len(suspects := suspects[~is_among(pedigree.labels[suspects], recorded)]):
+            continue
+        is_parent = sizes > 0
+        usual = np.quantile(sizes[is_parent], NEARLY_ALL, method="lower")
+        signs = _is_spelt_apart(pedigree.labels, suspects).astype(int) + (sizes[suspects] >= OUTSIZE * usual)
+        signs += (role == "dam") & (sizes[suspects] >= 2 * OUTSIZE * max(usual, OUTSIZE))
+        spans = np.bincount(np.unique(pedigree.generation * (pedigree.size + 1) + parent + 1) % (pedigree.size + 1))[1:]
+        signs += (spans[suspects] >= MANY_GENERATIONS) & (np.mean(row[is_parent] >= 0) >= NEARLY_ALL)
+        if len(suspects := suspects[signs >= 2]):
+            worst = suspects[np.argmax(sizes[suspects])]
+            rows = np.isin(np.arange(len(table.frame)), row[parent == worst])
+            evidence = f"the {role} of {sizes[worst]:,} animals, in {spans[worst]} of the pedigree's generations"
+            raise _probable_code(table.where(rows), pedigree.labels[worst], evidence)
+
+
+def _is_spelt_apart(labels: Labels, suspects: Integers) -> Flags:
+    sample = labels[:: max(len(labels) // 1000, 1)]
+    is_numbered = np.mean([bool(re.search(r"\d", label)) for label in sample]) >= NEARLY_ALL
+    return is_numbered & np.array([bool(re.fullmatch(r"\D+|9{3,}", label)) for label in labels[suspects]])
+
+
+def _probable_code(where: str, label: str, evidence: str) -> InputError:
+    return InputError(
+        f"{where}: {label!r} has no row, yet is {evidence}. It is probably a code for an unknown parent: if so, set "
+        f'unknown = ["{label}"]. If it is an animal, give it a row of its own.'
+    )
