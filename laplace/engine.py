@@ -4,21 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..common.algebra.threads import threads_for
 from ..common.runtime.progress import announce
 from ..model.design import Design
-from ..results.posterior import Posterior, WeightedSample
+from ..results.posterior import Posterior
 from .clock import phases
 from .hyperparameters.coordinates import Coordinates
 from .hyperparameters.exploration import Exploration, explore
 from .hyperparameters.support_points import choose_nodes
 from .likelihood.integrators import choose_integrator
-from .likelihood.propagation import Propagation
-from .posterior.draws import LaplaceEffects, Recipe
-from .posterior.marginals import beta_marginals, effect_marginals, integrate_latent, sample_rates
+from .posterior.assembly import assemble_posterior
 from .posterior.skew_correction import correct_for_skew
 from .solver.conditional import LatentModel
 from .solver.system import system_for
-from .threads import threads_for
 
 FEWEST_EFFECTIVE = 400
 """With fewer points, a mean is uncertain by more than 0.05 SD."""
@@ -38,36 +36,18 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
         with threads_for(analysis.widest):
             exploration = explore(integrator, coordinates)
             nodes = choose_nodes(integrator, coordinates, exploration)
-            if isinstance(integrator, Propagation):
+            if integrator.tilts and not integrator.is_exact:
                 exploration = correct_for_skew(integrator, exploration, nodes)
                 nodes = choose_nodes(integrator, coordinates, exploration)
             uncentre = design.parameters.uncentre
             exploration = replace(exploration, hyper=uncentre(exploration.hyper))
             nodes = replace(nodes, hyper=uncentre(nodes.hyper))
             end("hyperparameters")
-            sample, rng = exploration.sample, np.random.default_rng(seed)
-            hyper = exploration.hyper
-            even = nodes.even_draws(sample.weights, hyper)
-            latent = integrate_latent(integrator, whole, nodes, (hyper, sample.weights), even.node, rng)
-        beta_means = latent.beta_means[even.node] + even.offset @ (nodes.regression @ latent.beta_means)
-        order, rate = rng.permutation(len(even.point)), sample_rates(design, nodes, latent)
-        drawn, beta = even.point[order], (beta_means + latent.beta_noise)[order]
-        source, marginals = None, effect_marginals(whole, nodes, latent) if effects else ()
-        if effects:
-            recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, even.node[order], even.offset[order])
-            source = LaplaceEffects(design, recipe, beta, seed, whole, nodes.regression @ latent.means)
+            posterior = assemble_posterior(integrator, whole, exploration, nodes, seed=seed, effects=effects)
         end("effects")
-    return Posterior(
+    return replace(
+        posterior,
         engine="laplace-classic" if classic else "laplace",
-        seed=seed,
-        hyper=hyper[None, drawn],
-        beta=beta[None],
-        rate=rate[None, drawn],
-        marginals=marginals,
-        effects=source,
-        weighted=WeightedSample(hyper, rate, sample.weights),
-        beta_marginals=beta_marginals(nodes, latent, beta_means, even.node),
-        criteria=latent.criteria | {"log_evidence": sample.log_mass if design.fixed.is_proper else None},
         diagnostics={
             **exploration.diagnostics,
             "factorisations": integrator.factorisations,

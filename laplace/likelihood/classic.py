@@ -1,43 +1,89 @@
-"""INLA as published: the latent vector's mode and curvature."""
+"""INLA as published (Rue, Martino and Chopin 2009): the latent vector's mode and curvature.
+
+Each record's residuals are integrated out first, so the log likelihood that is expanded is G(eta) = log p(y | eta).
+With s its gradient, W its curvature and C eta's covariance, the evidence depends on a parameter of G through
+    G − ½ trace(C W) + a's,
+where the adjoint a carries what the mode's movement does to the determinant. Those are differenced record by record.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from ...common.arrays import Floats
-from ..solver.conditional import LatentPrior
-from .evidence import Evidence
-from .sites import SMALLEST_PRECISION, SiteApproximation
+from ...model.sites.matching import at_least
+from ...model.sites.records import Latents, Records
+from ..solver.conditional import Conditional, LatentPrior
+from .derivatives import average_information, chain, difference_moves, family_scores
+from .effects_mode import find_effects_mode
+from .evidence import Evidence, Integrator
 
 TOLERANCE = 1e-7
+INNER_TOLERANCE = 1e-7
+"""For sites within a record, well below the steps of the differences."""
+STEP_IN_SDS = 0.01
+ADJOINT_STEPS = 12
+CONVEX = 1e-6
 
 
-class Classic(SiteApproximation):
+class Classic(Integrator):
     tilts = False
 
     def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
-        warm = self._warm_sites(hyper)
-        conditional, sites, converged = self._find_mode(
-            LatentPrior(self.model, hyper), warm[0] if warm else None, TOLERANCE
-        )
-        system, variance = self.model.system, conditional.pair_covariance
-        kernel, _, curvature, third = self._derivatives(conditional.eta, self._parameter(hyper))
-        # The curvature, and so the determinant, moves with the mode.
-        pull = 0.5 * variance * np.where(-curvature > SMALLEST_PRECISION, third, 0)
+        prior, records, warm = LatentPrior(self.model, hyper), self.likelihood.at(hyper), self._history.guesses(hyper)
+        fitted, converged = find_effects_mode(self, prior, records, next(warm, None), TOLERANCE)
+        conditional, sites, back = fitted.conditional, fitted.latents.sites, chain(self.design, hyper)
+        at_mode, curvature = records.given(conditional.eta, sites, INNER_TOLERANCE), None
+        adjoint = self._adjoint(conditional, at_mode)
+        gradient = np.append(conditional.gradient(adjoint), self._local_gradient(conditional, at_mode, adjoint))
+        if information:
+            latents = replace(fitted.latents, eta_covariance=conditional.pair_covariance)
+            curvature = back @ average_information(conditional, latents, family_scores(latents)) @ back.T
+        value = conditional.log_volume + float(at_mode.log_density.sum())
+        return self._remember(Evidence(hyper, value, back @ gradient, curvature, sites, converged), conditional)
+
+    def _adjoint(self, conditional: Conditional, at_mode: Latents) -> Floats:
+        """The covariance times the derivative of −½ log det Q with respect to the mode."""
+        system, algebra, covariance = self.model.system, self.likelihood.records, conditional.pair_covariance
+        sd = np.sqrt(np.maximum(covariance[: len(at_mode.eta)], 1e-12))
+        pull = np.zeros(len(sd))
+        for place in range(algebra.width):
+            own = algebra.place == place
+            up, down = (_expand(at_mode.records, at_mode, sign * STEP_IN_SDS * sd * own)[1] for sign in (1, -1))
+            change = algebra.traces(covariance, up.absorbed.weights - down.absorbed.weights)
+            pull -= own * change[algebra.record] / (4 * STEP_IN_SDS * sd)
         adjoint = conditional.covariance_times(system.transposed @ pull)
-        # The mode follows the true curvature, of which the sites leave out any convex part.
-        for _ in range(12 if curvature.max() > 1e-6 else 0):
-            left_out = np.maximum(curvature, 0) * (system.matrix @ adjoint)
+        # The mode follows the true curvature. The sites leave out any convex part, and only approximate a coupled one.
+        is_convex = any(at_least(match.tilt.curvature, 0).max() > CONVEX for match in at_mode.matches)
+        for _ in range(ADJOINT_STEPS if is_convex else int(len(self.likelihood.coupled) > 0)):
+            move = system.matrix @ adjoint
+            length = STEP_IN_SDS / max(np.abs(move / sd).max(), 1e-12)
+            up, down = (_expand(at_mode.records, at_mode, sign * length * move)[1] for sign in (1, -1))
+            left_out = (up.score - down.score) / (2 * length) + algebra.times(at_mode.absorbed.weights, move)
             adjoint = conditional.covariance_times(system.transposed @ (pull + left_out))
+        return adjoint
 
-        def by_record(parameter: float) -> Floats:
-            moved, slope, curve, _ = self._derivatives(conditional.eta, parameter)
-            return moved + 0.5 * variance * np.minimum(curve, 0) + (system.matrix @ adjoint) * slope
+    def _local_gradient(self, conditional: Conditional, at_mode: Latents, adjoint: Floats) -> Floats:
+        """With respect to the residuals' variances and covariances, and the families' parameters."""
+        design, hyper, move = self.design, at_mode.records.hyper, self.model.system.matrix @ adjoint
 
-        return self._finish(
-            conditional,
-            sites,
-            value=conditional.log_volume + float(kernel.sum()),
-            gradient=conditional.gradient(adjoint),
-            by_record=by_record,
-            information=information,
-            converged=converged,
-        )
+        def height(moved: Floats) -> float:
+            density, latents = _expand(Records(self.likelihood, moved), at_mode, 0.0)
+            traces = self.likelihood.records.traces(conditional.pair_covariance, latents.absorbed.weights)
+            return float(density.log_density.sum() - 0.5 * traces.sum() + move @ latents.score)
+
+        gradient, own = np.zeros(len(hyper)), [place for response in design.responses for place in response.positions]
+        for position in (*self.likelihood.residuals.positions, *own):
+            up, down, distance = difference_moves(design, hyper, position)
+            gradient[position] = (height(up) - height(down)) / distance
+        for position, pair in enumerate(design.correlated_pairs, len(design.components)):
+            if gradient[position]:
+                gradient[pair] -= gradient[position] * hyper[position] / (2 * hyper[pair])
+                gradient[position] /= np.sqrt(hyper[pair].prod())
+        return gradient
+
+
+def _expand(records: Records, at_mode: Latents, move: Floats | float) -> tuple[Latents, Latents]:
+    """Near the mode: the latent values whose `log_density` is G, and those whose `score` and weights are s and W."""
+    given = records.given(at_mode.eta + move, at_mode.sites, INNER_TOLERANCE)
+    return given, records.latents(given.matched_sites(concave=True), given.eta)

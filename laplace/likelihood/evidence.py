@@ -1,12 +1,22 @@
-"""The contract of the three ways to integrate out the latent vector: exactly, by its mode, and by EP."""
+"""The contract of the ways to integrate out the latent vector: by expectation propagation, or by its mode."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
+from ...common.algebra.cholesky import NotPositiveDefinite
 from ...common.arrays import Floats
+from ...common.errors import EngineError
+from ...model.sites.records import Latents, Likelihood, Records
 from ..solver.conditional import Conditional, LatentModel, LatentPrior
+from .history import History
 
 MOST_KEPT_ENTRIES = 15_000_000
+MOST_KEPT = 300
+"""Conditionals, by the entries of their factors and by number: about as many as an interpolant has points."""
+NODE_SLACK = 0.3
+"""Sites with this squared error leave the effects' means within a few hundredths of an SD."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,49 +29,76 @@ class Evidence:
     information: Floats | None
     """An approximation to minus the Hessian, in the gradient's coordinates."""
     sites: Floats
-    """The precision and shift (2, observations) of the Gaussians that stand in for the likelihood; empty if exact."""
+    """The precision and shift (2, observations) of the Gaussians that stand in for the likelihood of each latent value.
+
+    They are zero for a Gaussian observation, and the array is empty if all are. See `model.sites.records`.
+    """
     converged: bool = True
 
 
 @dataclass(frozen=True, eq=False)
-class RecordMoments:
-    """For each record, given the hyperparameters: E log p, Var log p, log E p and its leave-one-out log density."""
+class Fitted:
+    """The effects and the latent values under some sites."""
 
-    mean: Floats
-    variance: Floats
-    log_mean: Floats
-    left_out: Floats
-    inverse_link: Floats | None = None
-    """E inverse_link(eta), where h² needs it."""
+    conditional: Conditional
+    latents: Latents
 
 
 class Integrator(ABC):
+    tilts: bool
+    """Whether a record's marginal is its cavity times its likelihood, or else the Gaussian itself."""
+
     def __init__(self, model: LatentModel) -> None:
         self.model, self.design = model, model.design
+        self.likelihood = Likelihood(self.design, model.system.records)
+        self.is_exact = not self.likelihood.blocks
+        """Whether there are no sites to find, so that one factorisation gives the true evidence."""
         self.factorisations = 0
         self._kept: dict[bytes, Conditional] = {}
+        self._history = History(self.design)
 
     @abstractmethod
     def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
         """`slack` is a squared error that the caller can bear. Raises `NotPositiveDefinite` on failure."""
 
-    @abstractmethod
     def sites_at(self, hyper: Floats) -> Floats:
         """Sites that are good enough for the latent distribution, at a point within the explored region."""
-
-    @abstractmethod
-    def record_moments(self, conditional: Conditional, sites: Floats) -> RecordMoments: ...
-
-    @abstractmethod
-    def _condition(self, prior: LatentPrior, sites: Floats) -> Conditional: ...
+        if self.is_exact:
+            return np.empty(self.likelihood.site_shape)
+        try:
+            known = self._history.at(hyper)
+            return self.evaluate(hyper, slack=NODE_SLACK).sites if known is None else known
+        except NotPositiveDefinite as error:
+            raise EngineError("The latent approximation failed at plausible variances. Use the stan engine.") from error
 
     def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
         """The latent distribution at known sites, perhaps on a model with more unrecorded animals."""
         kept = self._kept.get(hyper.tobytes()) if model is self.model else None
-        return kept or self._condition(LatentPrior(model, hyper), sites)
+        if kept and (self.is_exact or np.array_equal(self._history.at(hyper), sites)):
+            return kept
+        return self.observe(LatentPrior(model, hyper), self.likelihood.at(hyper), sites).conditional
 
-    def _keep(self, conditional: Conditional) -> None:
-        """Hold the latest conditionals, within a memory budget, since many become nodes."""
-        self._kept[conditional.prior.hyper.tobytes()] = conditional
-        if len(self._kept) * self.model.system.analysis.entries > MOST_KEPT_ENTRIES:
+    def fitted(self, model: LatentModel, hyper: Floats, sites: Floats) -> Fitted:
+        """`condition`, with the distribution of the latent values."""
+        conditional = self.condition(model, hyper, sites)
+        return Fitted(
+            conditional, self.likelihood.at(hyper).latents(sites, conditional.eta, conditional.pair_covariance)
+        )
+
+    def observe(self, prior: LatentPrior, records: Records, sites: Floats) -> Fitted:
+        """One factorisation. The latent values are those at eta's mean."""
+        self.factorisations += 1
+        if not (absorbed := records.absorb(sites)).is_proper:
+            raise NotPositiveDefinite
+        shift = absorbed.shift - self.likelihood.records.times(absorbed.weights, self.design.fixed.offset)
+        conditional = Conditional(prior, absorbed.weights, shift)
+        return Fitted(conditional, Latents(records, sites, absorbed, conditional.eta, None))
+
+    def _remember(self, evidence: Evidence, conditional: Conditional) -> Evidence:
+        """Hold the latest conditionals, since many become nodes, and the sites, from which others start."""
+        self._kept[evidence.hyper.tobytes()] = conditional
+        if len(self._kept) > min(MOST_KEPT, MOST_KEPT_ENTRIES / self.model.system.analysis.entries):
             del self._kept[next(iter(self._kept))]
+        if evidence.converged and not self.is_exact:
+            self._history.add(evidence.hyper, evidence.sites)
+        return evidence

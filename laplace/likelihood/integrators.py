@@ -3,11 +3,9 @@
 from ..solver.conditional import LatentModel
 from .classic import Classic
 from .evidence import Integrator
-from .exact import Exact
 from .propagation import Propagation
 
 
 def choose_integrator(model: LatentModel, *, classic: bool) -> Integrator:
-    if model.design.is_gaussian:
-        return Exact(model)
-    return Classic(model) if classic else Propagation(model)
+    """For Gaussian data both are exact, and expectation propagation has the less to do."""
+    return Classic(model) if classic and not model.design.is_gaussian else Propagation(model)

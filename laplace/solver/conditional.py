@@ -4,9 +4,12 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from ...common.arrays import Floats, upper_triangle
-from ...model.design import Covariance, Design
+from ...common.arrays import Floats, Integers, upper_triangle
+from ...model.design import Design
+from ...model.parameters.covariance import Covariance
+from ...model.single_records import split_hyper
 from .system import System
 
 
@@ -42,26 +45,41 @@ class LatentPrior:
 
     def __init__(self, model: LatentModel, hyper: Floats) -> None:
         self.model, self.system, self.hyper = model, model.system, hyper
-        self.covariances = [term.covariance.matrix(hyper) for term in self.system.terms]
+        terms, own = self.system.terms, split_hyper(model.design, hyper)[0]
+        self.covariances = [term.covariance.matrix(own) for term in terms]
         self.precisions = [1 / matrix if len(matrix) == 1 else np.linalg.inv(matrix) for matrix in self.covariances]
         self.log_determinants = [
             math.log(matrix.item()) if len(matrix) == 1 else np.linalg.slogdet(matrix)[1] for matrix in self.covariances
         ]
-        entries = [matrix[upper_triangle(len(matrix))] for matrix in self.precisions]
+        self.coefficients = [term.structure.coefficients(own[list(term.positions)]) for term in terms]
+        """For each term, what `Structure.coefficients` gives."""
+        entries = [
+            (weights[:, None] * matrix[upper_triangle(len(matrix))]).ravel()
+            for (weights, _, _), matrix in zip(self.coefficients, self.precisions, strict=True)
+        ]
         self.values = self.system.prior_columns @ np.concatenate([np.empty(0), *entries])
         self.values[self.system.beta_positions] += model.beta_precision
 
     def weighted(self, latent: Floats) -> list[Floats]:
-        """K⁻¹ u for each term, as (levels, components)."""
-        return [term.structure.precision @ self.system.effects(latent, k).T for k, term in enumerate(self.system.terms)]
+        """For each term, each matrix of the basis of K⁻¹ times u, as (basis, levels, components)."""
+        system = self.system
+        return [
+            np.array([matrix @ system.effects(latent, k).T for matrix in term.structure.basis])
+            for k, term in enumerate(system.terms)
+        ]
 
     def log_density(self, latent: Floats, weighted: list[Floats]) -> float:
         """Without its powers of 2π, which cancel against those of the conditional."""
         errors = self.model.beta_root @ latent[self.system.beta] - self.model.design.fixed.prior_mean
         total = errors @ errors
-        for k, precision in enumerate(self.precisions):
-            total += np.vdot(self.system.effects(latent, k) @ weighted[k], precision)
-            total += len(weighted[k]) * self.log_determinants[k] + len(precision) * self.system.log_determinants[k]
+        for k, (term, precision) in enumerate(zip(self.system.terms, self.precisions, strict=True)):
+            structure = (
+                term.structure_at(self.hyper).log_determinant if term.positions else self.system.log_determinants[k]
+            )
+            total += self.coefficients[k][0] @ (self.system.effects(latent, k) @ weighted[k] * precision).sum(
+                axis=(1, 2)
+            )
+            total += term.structure.size * self.log_determinants[k] + len(precision) * structure
         return self.model.beta_constant - 0.5 * float(total)
 
 
@@ -139,10 +157,24 @@ class Conditional:
             covariance -= moved[self.system.first] * moved[self.system.second]
         return covariance
 
-    @property
+    @cached_property
     def variance(self) -> Floats:
         variance = 2 * self.factor.diagonal_of(self._traceable)
         return variance if self.reduction is None else np.maximum(variance - (self.reduction**2).sum(axis=0), 0)
+
+    def covariance_at(self, rows: Integers, columns: Integers) -> Floats:
+        """Entries of the latent covariance that are on the factor's pattern, as all are that meet in Q."""
+        covariance = self._traceable[self.system.analysis.locate(rows, columns)] * np.where(rows == columns, 2, 1)
+        for row in () if self.reduction is None else self.reduction:
+            covariance -= row[rows] * row[columns]
+        return covariance
+
+    def covariance_between(self, left: sparse.csr_array, right: sparse.csr_array) -> Floats:
+        """Row by row, the covariance of left @ x with right @ x. Each pair of rows must lie within one record's."""
+        entries = left.tocoo()
+        paired = right[entries.row].tocoo()
+        products = entries.data[paired.row] * paired.data * self.covariance_at(entries.col[paired.row], paired.col)
+        return np.bincount(entries.row[paired.row], products, left.shape[0])
 
     @property
     def beta_covariance(self) -> Floats:
@@ -168,32 +200,41 @@ class Conditional:
         return draws
 
     def gradient(self, adjoint: Floats | None = None) -> Floats:
-        """The derivative of the log evidence with respect to the terms' variances and covariances, at fixed W.
+        """The derivative of the log evidence with respect to the terms' variances, covariances and θ, at fixed W.
 
-        By Fisher's identity it is ½ Σ⁻¹ (E[u' K⁻¹ u] − levels·Σ) Σ⁻¹. Where the evidence also depends on the mean,
+        By Fisher's identity it is ½ Σ⁻¹ (E[u' K⁻¹ u] − levels·Σ) Σ⁻¹ for Σ, and for a structure's θ it is
+        −½ trace(Σ⁻¹ E[u' dK⁻¹/dθ u]) − ½ components·d log det K/dθ. Where the evidence also depends on the mean,
         `adjoint` is the covariance times that derivative.
         """
-        system, gradient = self.system, np.zeros(len(self.prior.hyper))
-        traces, start = system.prior_rows @ self._traceable, 0
-        scatters = []
-        for k, weighted in enumerate(self.weighted_mean):
-            upper = upper_triangle(weighted.shape[1])
-            half = 0.5 * system.effects(self.mean if adjoint is None else self.mean + 2 * adjoint, k) @ weighted
-            half[upper] += traces[start : start + len(upper[0])]
-            scatters.append(half + half.T - len(weighted) * self.prior.covariances[k])
-            start += len(upper[0])
+        prior, gradient, scatters = self.prior, np.zeros(len(self.prior.hyper)), []
+        for k, (term, by_basis) in enumerate(zip(self.system.terms, self._scatters(adjoint), strict=True)):
+            weights, slopes, determinant = prior.coefficients[k]
+            scatters.append((by_basis.T @ weights).T - term.structure.size * prior.covariances[k])
+            if term.positions:
+                traces = (by_basis * prior.precisions[k]).sum(axis=(1, 2))
+                gradient[term.positions,] -= 0.5 * (slopes @ traces + term.covariance.size * determinant)
         if self.reduction is not None:
-            self._constrain_scatters(scatters, adjoint)
-        for term, precision, scatter in zip(system.terms, self.prior.precisions, scatters, strict=True):
+            self._count_constraints(scatters, adjoint)
+        for term, precision, scatter in zip(self.system.terms, prior.precisions, scatters, strict=True):
             add_matrix_gradient(gradient, term.covariance, 0.5 * precision @ scatter @ precision)
         return gradient
 
-    def _constrain_scatters(self, scatters: list[Floats], adjoint: Floats | None) -> None:
-        """Take R R' out of the covariance, and count the constraint's own error e as one more level."""
-        assert self.reduction is not None
-        for row in self.reduction:
+    def _scatters(self, adjoint: Floats | None) -> list[Floats]:
+        """For each term, E[u' B u] (basis, components, components) for each matrix B of its basis."""
+        system, scatters, start = self.system, [], 0
+        traces = system.prior_rows @ self._traceable
+        for k, weighted in enumerate(self.weighted_mean):
+            rows, columns = upper_triangle(weighted.shape[2])
+            half = 0.5 * system.effects(self.mean if adjoint is None else self.mean + 2 * adjoint, k) @ weighted
+            half[:, rows, columns] += traces[start : (start := start + len(half) * len(rows))].reshape(len(half), -1)
+            scatters.append(half + half.mT)
+        for row in () if self.reduction is None else self.reduction:
             for k, weighted in enumerate(self.prior.weighted(row)):
-                scatters[k] -= self.system.effects(row, k) @ weighted
+                scatters[k] -= system.effects(row, k) @ weighted
+        return scatters
+
+    def _count_constraints(self, scatters: list[Floats], adjoint: Floats | None) -> None:
+        """Count each constraint's own error e as one more level."""
         errors = self._slack @ (np.outer(self._multiplier, self._multiplier) - self._whiten.T @ self._whiten)
         if adjoint is not None:
             errors += 2 * np.outer(self.system.constraints @ adjoint, self._multiplier)
@@ -202,18 +243,22 @@ class Conditional:
             scatters[index] += self.prior.covariances[index] + half + half.T
 
     def working_vectors(self) -> dict[int, Floats]:
-        """For each variance or covariance of a term, dV/dθ · V⁻¹ (y − E y): the vectors of AI-REML."""
-        vectors = {}
+        """For each variance, covariance or θ of a term, dV/dθ · V⁻¹ (y − E y): the vectors of AI-REML."""
+        prior, vectors = self.prior, {}
         for k, term in enumerate(self.system.terms):
-            scaled = self.prior.precisions[k] @ self.system.effects(self.mean, k)
+            scaled = prior.precisions[k] @ self.system.effects(self.mean, k)
             for position, direction in matrix_directions(term.covariance).items():
                 vectors[position] = term.contribution((direction @ scaled).T)
+            for position, slopes in zip(term.positions, prior.coefficients[k][1], strict=True):
+                # dK/dθ · K⁻¹ = −K · dK⁻¹/dθ.
+                moved = term.structure_at(prior.hyper).multiply(np.tensordot(slopes, self.weighted_mean[k], 1))
+                vectors[position] = vectors.get(position, 0) - term.contribution(moved)
         return vectors
 
-    def information(self, vectors: dict[int, Floats], weighted: dict[int, Floats]) -> Floats:
+    def information(self, vectors: list[Floats], weighted: list[Floats]) -> Floats:
         """The average information matrix, from working vectors and W times each of them."""
-        information = np.zeros((len(self.prior.hyper), len(self.prior.hyper)))
-        for position, vector in vectors.items():
-            left = vector - self.system.matrix @ self.covariance_times(self.system.transposed @ weighted[position])
-            information[position, list(weighted)] = [0.5 * left @ other for other in weighted.values()]
+        information = np.zeros((len(vectors), len(vectors)))
+        for row, vector, own in zip(information, vectors, weighted, strict=True):
+            left = vector - self.system.matrix @ self.covariance_times(self.system.transposed @ own)
+            row[:] = [0.5 * left @ other for other in weighted]
         return (information + information.T) / 2

@@ -1,24 +1,27 @@
 """The latent vector x = (random effects, beta) of a design, and the one sparse pattern of its precision.
 
-Q = Σ over terms of Σ⁻¹ ⊗ K⁻¹, plus beta's prior, plus Z' W Z. Each entry of a Σ⁻¹ or of W multiplies a fixed
-symmetric matrix, which is stored as a row on the pattern of the Cholesky factor. So Q is a product with those rows,
-and the product of the same rows with the selected inverse gives every trace that gradients and EP need.
+Q = Σ over terms of Σ⁻¹ ⊗ K⁻¹, plus beta's prior, plus Z' W Z. Each K⁻¹ is a sum over a fixed basis, so each
+entry of W, or of a Σ⁻¹ times a basis coefficient, multiplies a fixed symmetric matrix, which is stored as a row on the
+pattern of the Cholesky factor. So Q is a product with those rows, and the product of the same rows with the selected
+inverse gives every trace that gradients and EP need.
 """
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numba
 import numpy as np
 from scipy import sparse
 
+from ...common.algebra.blocks import Blocks
 from ...common.algebra.cholesky import Analysis
 from ...common.algebra.elimination import locate
 from ...common.arrays import Floats, Integers, indicator, upper_triangle
 from ...common.errors import InputError
-from ...model.design import Design, ZeroSum
-from ...model.likelihood import Residuals
+from ...model.design import Design
+from ...model.term import ZeroSum
 
 MOST_PRODUCTS = 500_000_000
 MOST_REMEMBERED_ENTRIES = 400_000
@@ -43,14 +46,12 @@ class System:
         self.size = int(ends[-1]) + len(design.fixed.names)
         self.beta = slice(int(ends[-1]), self.size)
         fixed, self.to_reported = _centre(design.fixed.matrix)
-        random = [matrix for term in self.terms for matrix in term.incidence()]
+        random = [matrix for term in self.terms for matrix in term.matrices]
         self.matrix = sparse.csr_array(sparse.hstack([*random, fixed], format="csr"))
         self.matrix.eliminate_zeros()
         self.transposed = self.matrix.T
-        observations = np.arange(len(design.response))
-        pairs = Residuals(design) if len(design.traits) > 1 else None
-        self.first: Integers = pairs.first if pairs else observations
-        self.second: Integers = pairs.second if pairs else observations
+        self.records = Blocks(design.record)
+        self.first, self.second = self.records.first, self.records.second
         counts = self._product_counts()
         self.analysis = analysis = Analysis(self._pattern(design))
         arrays = self.matrix.indptr, analysis.rank[self.matrix.indices], self.matrix.data
@@ -61,6 +62,7 @@ class System:
         rows, columns = np.indices(self.to_reported.shape).reshape(2, -1) + self.beta.start
         self.beta_positions = analysis.locate(rows, columns).reshape(self.to_reported.shape)
         self.log_determinants = [term.structure.log_determinant for term in self.terms]
+        """Of each K that has no parameters."""
 
     def effects(self, latent: Floats, index: int) -> Floats:
         """One term's part of a latent array (latent, ...), as (components, levels, ...)."""
@@ -109,11 +111,11 @@ class System:
         return sparse.csc_array(prior + touched.T @ touched)
 
     def _prior_rows(self) -> sparse.csr_array:
-        """One row for each entry in the upper triangle of each Σ⁻¹."""
+        """For each term, each matrix of its basis, and each entry in the upper triangle of its Σ⁻¹."""
         positions, values = [np.empty(0, np.int32)], [np.empty(0)]
         for term, where in zip(self.terms, self.slices, strict=True):
-            entries, size = term.structure.precision.tocoo(), term.structure.size
-            for first, second in zip(*upper_triangle(term.covariance.size), strict=True):
+            basis, size = [matrix.tocoo() for matrix in term.structure.basis], term.structure.size
+            for entries, (first, second) in product(basis, zip(*upper_triangle(term.covariance.size), strict=True)):
                 keep = (entries.data != 0) & ((entries.row >= entries.col) | (first != second))
                 rows, columns = entries.row[keep] + first * size, entries.col[keep] + second * size
                 positions.append(self.analysis.locate(rows + where.start, columns + where.start))

@@ -19,6 +19,8 @@ from ..parameters.distributions import Distribution
 KERNEL = numba.float64(numba.float64, numba.float64, numba.float64, numba.float64)
 SHAPE_PRIOR = Distribution("inv_gamma", (0.4, 0.3))
 """Its tail is heavy enough to reach the limit of no extra dispersion. It is brms's default for the same parameter."""
+STIRLING_BASE = 300.0
+"""From here two terms of Stirling's series are within 1e-10."""
 
 type Kernel = Callable[[float, float, float, float], float]
 
@@ -53,11 +55,19 @@ class Family:
     """The scale of the default prior on the total SD; for the Gaussian, in units of sd(y)."""
     probit_mixture: ClassVar[tuple[tuple[float, float], ...]] = ()
     """Pairs (weight, slope) with P(success in one trial) = Σ weight·Φ(slope·eta), where the family has them."""
+    is_probit_interval: ClassVar[bool] = False
+    """Whether the noise of `has_thresholds` is standard normal in every record, which gives closed forms."""
+    zeros_hide_counts: ClassVar[bool] = False
+    """Whether a zero may come from the count as well as from `zero_probability`, as it cannot in a hurdle."""
 
     @staticmethod
     def kernel(y: float, size: float, eta: float, parameter: float) -> float:
         """Scalar code that numba can compile. The Laplace engine needs nothing else to fit the family."""
         raise NotImplementedError
+
+    def kernel_arguments(self, data: Floats, parameter: Any) -> tuple[Floats, float]:
+        """What the kernel takes for (y, size), which are `data` (2, records), and for the parameter."""
+        return data, float(parameter)
 
     def constant(self, y: Floats, size: Floats, parameter: Any) -> Floats:
         raise NotImplementedError
@@ -136,6 +146,14 @@ def log_normal_cdf(x: float) -> float:
     if x > -30:
         return math.log(0.5 * math.erfc(-x / math.sqrt(2)))
     return -0.5 * x * x - math.log(-x * math.sqrt(2 * math.pi)) + math.log1p(-1 / x**2 + 3 / x**4 - 15 / x**6)
+
+
+@numba.vectorize(cache=True)
+def log_rising_ratio(base: float, count: float) -> float:
+    """log[Γ(base + count) / (Γ(base) · base^count)], by Stirling's series where the gammas would cancel."""
+    if base < STIRLING_BASE:
+        return math.lgamma(base + count) - math.lgamma(base) - count * math.log(base)
+    return (base + count - 0.5) * math.log1p(count / base) - count - count / (12 * base * (base + count))
 
 
 class Counted(Family):

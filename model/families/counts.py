@@ -8,7 +8,7 @@ from scipy import special
 
 from ...common.arrays import Flags, Floats
 from ..parameters.distributions import Distribution
-from .base import SHAPE_PRIOR, Counted, Family
+from .base import SHAPE_PRIOR, Counted, Family, log_rising_ratio
 
 
 class Poisson(Counted):
@@ -48,7 +48,7 @@ class ZeroInflatedPoisson(Poisson):
 
     name = "zero_inflated_poisson"
     parameter, parameter_prior = "zero_probability", Distribution("beta", (1.0, 1.0))
-    parameter_is_probability = True
+    parameter_is_probability = zeros_hide_counts = True
 
     @staticmethod
     def kernel(y: float, size: float, eta: float, parameter: float) -> float:
@@ -72,6 +72,7 @@ class HurdlePoisson(ZeroInflatedPoisson):
     """A zero with probability `zero_probability`, and otherwise a Poisson count that is above zero."""
 
     name = "hurdle_poisson"
+    zeros_hide_counts = False
 
     @staticmethod
     def kernel(y: float, size: float, eta: float, parameter: float) -> float:
@@ -141,8 +142,7 @@ class NegativeBinomial(Poisson):
         return y * eta - (y + parameter) * math.log1p(size * math.exp(min(eta, 300)) / parameter)
 
     def constant(self, y: Floats, size: Floats, parameter: Any) -> Floats:
-        rising = special.gammaln(y + parameter) - special.gammaln(parameter)
-        return super().constant(y, size, parameter) + rising - y * np.log(parameter)
+        return super().constant(y, size, parameter) + log_rising_ratio(parameter, y)
 
     def variance(self, eta: Floats, size: Any, parameter: Any) -> Floats:
         expected = size * np.exp(eta)

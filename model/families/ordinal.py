@@ -34,6 +34,10 @@ class Ordinal(Family):
     def from_liability(self, liability: Floats, parameter: Any) -> Floats:
         return (liability[..., None] > parameter).sum(axis=-1).astype(float)
 
+    def kernel_arguments(self, data: Floats, parameter: Any) -> tuple[Floats, float]:
+        edges, category = np.array([-np.inf, *parameter, np.inf]), data[0].astype(int)
+        return np.array([edges[category], edges[category + 1]]), 0.0
+
     def log_density(self, y: Floats, size: Floats, eta: Floats, parameter: Any) -> Floats:
         return super().log_density(*self.bounds(y, parameter), eta, 0.0)
 
@@ -66,6 +70,7 @@ class OrdinalProbit(Ordinal):
     link = "probit"
     link_variance_text = "1"
     total_sd_scale = 1.5
+    is_probit_interval = True
 
     @staticmethod
     def kernel(y: float, size: float, eta: float, parameter: float) -> float:

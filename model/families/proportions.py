@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ...common.arrays import Flags, Floats
-from .base import SHAPE_PRIOR, Counted, log_normal_cdf
+from .base import SHAPE_PRIOR, Counted, log_normal_cdf, log_rising_ratio
 
 
 class _Trials(Counted):
@@ -123,11 +123,11 @@ class BetaBinomial(_Trials):
     @staticmethod
     def kernel(y: float, size: float, eta: float, parameter: float) -> float:
         odds = math.exp(min(max(eta, -300), 300))
-        a, b = parameter * odds / (1 + odds), parameter / (1 + odds)
-        return math.lgamma(y + a) - math.lgamma(a) + math.lgamma(size - y + b) - math.lgamma(b)
+        extra = log_rising_ratio(parameter * odds / (1 + odds), y) + log_rising_ratio(parameter / (1 + odds), size - y)
+        return y * min(max(eta, -300), 300) - size * math.log1p(odds) + extra
 
     def constant(self, y: Floats, size: Floats, parameter: Any) -> Floats:
-        return super().constant(y, size, parameter) + special.gammaln(parameter) - special.gammaln(size + parameter)
+        return super().constant(y, size, parameter) - log_rising_ratio(parameter, size)
 
     def variance(self, eta: Floats, size: Any, parameter: Any) -> Floats:
         return super().variance(eta, size, parameter) * (size + parameter) / (1 + parameter)

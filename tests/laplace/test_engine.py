@@ -123,7 +123,7 @@ def test_the_skew_correction_moves_the_evidence_towards_brute_force(population, 
 def test_threads_do_not_change_the_result(design_of, monkeypatch):
     design = design_of("eggs ~ animal(id)", family="poisson")
     alone = approximate(design)
-    monkeypatch.setattr("animalbayes.laplace.threads.SMALLEST_SHARE", 10)
+    monkeypatch.setattr("animalbayes.common.algebra.threads.SMALLEST_SHARE", 10)
     with threadpool_limits(2):
         np.testing.assert_array_equal(approximate(design).beta, alone.beta)
 

@@ -6,6 +6,7 @@ import pytest
 from animalbayes.laplace.hyperparameters.coordinates import Coordinates
 from animalbayes.laplace.hyperparameters.mode import jacobian
 from animalbayes.laplace.likelihood.integrators import choose_integrator
+from animalbayes.laplace.posterior.criteria import record_moments
 from animalbayes.laplace.solver.conditional import LatentModel
 from animalbayes.laplace.solver.system import System
 from animalbayes.model.building.model import Model
@@ -62,7 +63,7 @@ def test_gaussian_record_moments_match_dense_algebra(design_of, dense, formula):
     design = design_of(formula)
     integrator, coordinates, free = prepare(design)
     hyper, twin = coordinates.hyper(free), dense(design)
-    moments = integrator.record_moments(integrator.condition(integrator.model, hyper, None), None)
+    moments = record_moments(integrator.fitted(integrator.model, hyper, integrator.sites_at(hyper)).latents, tilts=True)
     (mean, covariance), marginal = twin.posterior(hyper), twin.marginal(hyper)
     for record in range(6):
         own, loading = design.record == record, twin.loading[design.record == record]

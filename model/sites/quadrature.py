@@ -10,11 +10,17 @@ import numba
 import numpy as np
 
 from ...common.arrays import Floats
-from ...model.families.catalogue import Kernel
+from ..families.base import Kernel
 
 MOST_STEPS = 600
 LONGEST_STEP = 0.65
+"""In eta. The links' curves change on a scale of about 1."""
 SMALLEST_MIXTURE_MASS = 2e-3
+"""Below it the tails decide, where a mixture of probits does not follow the logistic curve."""
+NARROW = 1e-3
+"""A normal whose variance is this small, on the likelihood's scale, is integrated by a series: see `_series`."""
+DIFFERENCE_STEP = 0.02
+"""In eta: five-point differences then keep about eight digits."""
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -66,7 +72,7 @@ def _nodes(
 
 @numba.njit(cache=True, inline="always", error_model="numpy")
 def _mixture_moments(mixture: Floats, sign: float, centre: float, variance: float) -> tuple[float, float, float]:
-    """The mass, mean and variance of N(eta; centre, variance) · Σ weight·Φ(sign·slope·eta), in closed form."""
+    """The mass of N(eta; centre, variance) · Σ weight·Φ(sign·slope·eta), and two derivatives of its log in centre."""
     mass, slope, curve = 0.0, 0.0, 0.0
     for k in range(len(mixture)):
         scale = sign * mixture[k, 1] / math.sqrt(1 + mixture[k, 1] ** 2 * variance)
@@ -76,64 +82,75 @@ def _mixture_moments(mixture: Floats, sign: float, centre: float, variance: floa
         slope += density * scale
         curve -= density * z * scale**2
     slope /= mass
-    return mass, centre + variance * slope, variance + variance**2 * (curve / mass - slope**2)
+    return mass, slope, curve / mass - slope**2
+
+
+@numba.njit(cache=True, inline="always", error_model="numpy")
+def _series(
+    kernel: Kernel, data: tuple[float, float, float], eta: float, variance: float
+) -> tuple[float, float, float, bool]:
+    """log Z ≈ k + variance·(k″ + k′²)/2 with its two derivatives, and whether that is accurate.
+
+    Quadrature would lose these derivatives to rounding, since they are changes in its moments over the variance.
+    """
+    (y, size, parameter), step = data, DIFFERENCE_STEP
+    centre = kernel(y, size, eta, parameter)
+    up, down = kernel(y, size, eta + step, parameter) - centre, kernel(y, size, eta - step, parameter) - centre
+    above = kernel(y, size, eta + 2 * step, parameter) - centre
+    below = kernel(y, size, eta - 2 * step, parameter) - centre
+    first = (8 * (up - down) - (above - below)) / (12 * step)
+    second = (16 * (up + down) - (above + below)) / (12 * step**2)
+    third = (above - below - 2 * (up - down)) / (2 * step**3)
+    fourth = (above + below - 4 * (up + down)) / step**4
+    return (
+        centre + variance * (second + first**2) / 2,
+        first + variance * (third / 2 + first * second),
+        second + variance * (fourth / 2 + second**2 + first * third),
+        variance * (abs(second) + first**2) < NARROW,
+    )
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def tilted_moments(
-    kernel: Kernel, mixture: Floats, parameter: float, y: Floats, size: Floats, cavity: Floats, guess: Floats
+def tilt_kernel(
+    kernel: Kernel, mixture: Floats, parameter: float, data: Floats, normal: Floats, guess: Floats
 ) -> Floats:
-    """The log mass, mean and variance (3, records) of cavity × exp(kernel). Normals are (mean, variance)."""
-    result, nodes = np.empty((3, len(y))), np.empty((3, 2 * MOST_STEPS))
-    for i in range(len(y)):
-        if len(mixture) and size[i] == 1:
-            mass, result[1, i], result[2, i] = _mixture_moments(mixture, 2 * y[i] - 1, cavity[0, i], cavity[1, i])
+    """log Z, where Z = ∫ normal × exp(kernel), and its two derivatives in the normal's mean: (3, records).
+
+    `data` is (y, size). Normals are (mean, variance), and `guess` is near the integrand. The variance may be zero.
+    """
+    result, nodes = np.empty((3, data.shape[1])), np.empty((3, 2 * MOST_STEPS))
+    for i in range(data.shape[1]):
+        own, centre, variance = (data[0, i], data[1, i], parameter), normal[0, i], normal[1, i]
+        if len(mixture) and own[1] == 1 and variance > 0:
+            mass, result[1, i], result[2, i] = _mixture_moments(mixture, 2 * own[0] - 1, centre, variance)
             if mass > SMALLEST_MIXTURE_MASS:
                 result[0, i] = math.log(mass)
                 continue
-        data, normal = (y[i], size[i], parameter), (cavity[0, i], cavity[1, i])
-        _, result[0, i], result[1, i], result[2, i] = _nodes(
-            kernel, data, normal, 1.0, guess[0, i], math.sqrt(guess[1, i]), nodes
-        )
+        if variance < NARROW:
+            result[0, i], result[1, i], result[2, i], is_accurate = _series(kernel, own, centre, variance)
+            if is_accurate or variance <= 0:
+                continue
+        start, sd = guess[0, i], math.sqrt(guess[1, i])
+        _, result[0, i], mean, spread = _nodes(kernel, own, (centre, variance), 1.0, start, sd, nodes)
+        result[1, i], result[2, i] = (mean - centre) / variance, (spread / variance - 1) / variance
     return result
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def kernel_moments(
-    kernel: Kernel, parameter: float, power: float, cap: float, y: Floats, size: Floats, normal: Floats, guess: Floats
+    kernel: Kernel, parameter: float, power: float, data: Floats, normal: Floats, guess: Floats
 ) -> Floats:
-    """Under normal × exp(kernel)^power: E kernel, Var kernel, log E exp(kernel) and E 1 / (exp(−eta) + cap).
-
-    The last is the mean of the inverse link: the log link's for a `cap` of 0, the logit's for 1, skipped if negative.
-    """
-    result, nodes = np.empty((4, len(y))), np.empty((3, 2 * MOST_STEPS))
-    for i in range(len(y)):
-        data, density = (y[i], size[i], parameter), (normal[0, i], normal[1, i])
-        count = _nodes(kernel, data, density, power, guess[0, i], math.sqrt(guess[1, i]), nodes)[0]
-        top, mean, square, likelihood, rate = nodes[1, :count].max(), 0.0, 0.0, 0.0, 0.0
+    """Under normal × exp(kernel)^power: E kernel, Var kernel and log E exp(kernel), as (3, records)."""
+    result, nodes = np.empty((3, data.shape[1])), np.empty((3, 2 * MOST_STEPS))
+    for i in range(data.shape[1]):
+        own, density = (data[0, i], data[1, i], parameter), (normal[0, i], normal[1, i])
+        count = _nodes(kernel, own, density, power, guess[0, i], math.sqrt(guess[1, i]), nodes)[0]
+        top, mean, square, likelihood = nodes[1, :count].max(), 0.0, 0.0, 0.0
         for k in range(count):
             value, weight = nodes[1, k] - top, nodes[2, k]
             if weight > 0:
                 mean += weight * value
                 square += weight * value**2
                 likelihood += weight * math.exp(value)
-                rate += weight / (math.exp(-nodes[0, k]) + cap) if cap >= 0 else 0.0
-        result[0, i], result[1, i] = mean + top, square - mean**2
-        result[2, i], result[3, i] = top + math.log(likelihood), rate
-    return result
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def kernel_derivatives(kernel: Kernel, parameter: float, y: Floats, size: Floats, eta: Floats) -> Floats:
-    """The kernel and its first three derivatives in eta (4, records), by five-point differences."""
-    result, step = np.empty((4, len(y))), 0.02
-    for i in range(len(y)):
-        centre = kernel(y[i], size[i], eta[i], parameter)
-        up, down = kernel(y[i], size[i], eta[i] + step, parameter), kernel(y[i], size[i], eta[i] - step, parameter)
-        above = kernel(y[i], size[i], eta[i] + 2 * step, parameter)
-        below = kernel(y[i], size[i], eta[i] - 2 * step, parameter)
-        result[0, i] = centre
-        result[1, i] = (8 * (up - down) - (above - below)) / (12 * step)
-        result[2, i] = (16 * (up + down) - (above + below) - 30 * centre) / (12 * step**2)
-        result[3, i] = (above - below - 2 * (up - down)) / (2 * step**3)
+        result[0, i], result[1, i], result[2, i] = mean + top, square - mean**2, top + math.log(likelihood)
     return result

@@ -7,8 +7,8 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.runtime.cores import thread_pools
+from ..arrays import Floats
+from ..runtime.cores import thread_pools
 
 SMALLEST_THREADED_CORE = 2000
 SMALLEST_SHARE = 10_000
@@ -38,6 +38,8 @@ def each[T, R](function: Callable[[T], R], items: Sequence[T], size: int) -> lis
 def by_records(function: Callable[..., Floats], *arrays: Floats) -> Floats:
     """`function` of arrays whose last axis is the records, each thread taking a share of them."""
     count = arrays[0].shape[-1]
-    ends = np.linspace(0, count, 1 + max(1, min(_allowed.get(), count // SMALLEST_SHARE))).astype(int)
+    if (threads := min(_allowed.get(), count // SMALLEST_SHARE)) < 2:
+        return function(*map(np.ascontiguousarray, arrays))
+    ends = np.linspace(0, count, 1 + threads).astype(int)
     shares = [[np.ascontiguousarray(array[..., a:b]) for array in arrays] for a, b in zip(ends, ends[1:], strict=False)]
     return np.concatenate(each(lambda share: function(*share), shares, count), axis=-1)

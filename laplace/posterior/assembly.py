@@ -1,0 +1,99 @@
+"""From the hyperparameters' sample and nodes to the posterior of everything else, in one pass over the nodes."""
+
+import numpy as np
+
+from ...common.arrays import Floats, Integers
+from ...common.runtime.progress import announce
+from ...results.posterior import Posterior, WeightedSample
+from ..hyperparameters.exploration import Exploration
+from ..hyperparameters.support_points import Nodes
+from ..likelihood.evidence import Integrator
+from ..solver.conditional import LatentModel
+from .criteria import Criteria, record_moments
+from .draws import LaplaceEffects, Recipe
+from .marginals import LevelMixture, level_normals, with_groups
+from .mixture import mixture_marginals
+from .rates import mean_rates, sample_rates
+
+SHAPE_DRAWS = slice(4, None, 8)
+"""The draws that give a coefficient's marginal its shape. An even eighth of them is as smooth as all."""
+
+
+def assemble_posterior(
+    integrator: Integrator, model: LatentModel, exploration: Exploration, nodes: Nodes, *, seed: int, effects: bool
+) -> Posterior:
+    """All but the engine's own fields. `model` and the hyperparameters are those of the design as it is reported."""
+    sample, hyper, rng = exploration.sample, exploration.hyper, np.random.default_rng(seed)
+    even = nodes.even_draws(sample.weights, hyper)
+    latent = _Latent(model, nodes.weights, effects)
+    noise = rng.standard_normal((len(even.node), len(model.system.to_reported)))
+    for node in range(len(nodes.weights)):
+        announce("Finding the breeding values", node / len(nodes.weights))
+        root = latent.add(integrator, node, nodes)
+        noise[even.node == node] = noise[even.node == node] @ root.T
+    node_means = latent.means[:, model.system.beta] @ model.system.to_reported.T
+    beta_means = node_means[even.node] + even.offset @ (nodes.regression @ node_means)
+    order, rate = rng.permutation(len(even.point)), sample_rates(model.design, nodes, latent.rates)
+    drawn, beta = even.point[order], (beta_means + noise)[order]
+    recipe = Recipe(nodes.hyper, nodes.sites, nodes.regression, even.node[order], even.offset[order])
+    several = [index for index in latent.levels if model.design.terms[index].covariance.size > 1]
+    log_evidence = sample.log_mass if model.design.fixed.is_proper else None
+    return Posterior(
+        engine="laplace" if integrator.tilts else "laplace-classic",
+        seed=seed,
+        hyper=hyper[None, drawn],
+        beta=beta[None],
+        rate=rate[None, drawn],
+        marginals=tuple(mixture.marginals() for mixture in latent.levels.values()),
+        level_covariances={index: latent.levels[index].covariances() for index in several},
+        total_marginals={index: mixture.marginals() for index, mixture in latent.totals.items()},
+        total_covariances={index: latent.totals[index].covariances() for index in several if index in latent.totals},
+        effects=LaplaceEffects(model.design, recipe, beta, seed, model, nodes.regression @ latent.means)
+        if effects
+        else None,
+        weighted=WeightedSample(hyper, rate, sample.weights),
+        beta_marginals=_beta_marginals(nodes.weights, node_means, latent.beta_variances, beta_means, even.node),
+        criteria=latent.criteria.values(hyper, sample.weights) | {"log_evidence": log_evidence},
+    )
+
+
+class _Latent:
+    """What is kept of each node."""
+
+    def __init__(self, model: LatentModel, weights: Floats, effects: bool) -> None:
+        self._model, system, terms = model, model.system, model.design.terms if effects else ()
+        self.means = np.empty((len(weights), system.size))
+        self.beta_variances = np.empty((len(weights), len(system.to_reported)))
+        self.rates, self.criteria = np.empty((len(weights), len(model.design.traits), 2)), Criteria(model.design)
+        shapes = [(term.structure.size, term.covariance.size) for term in terms]
+        self.levels = {index: LevelMixture(weights, *shape) for index, shape in enumerate(shapes)}
+        self.totals = {index: LevelMixture(weights, *shapes[index]) for index, term in enumerate(terms) if term.groups}
+
+    def add(self, integrator: Integrator, node: int, nodes: Nodes) -> Floats:
+        """Returns a root of the coefficients' covariance."""
+        fitted = integrator.fitted(self._model, nodes.hyper[node], nodes.sites[node])
+        conditional = fitted.conditional
+        root = self._model.system.to_reported @ np.linalg.cholesky(conditional.beta_covariance)
+        self.means[node], self.beta_variances[node] = conditional.mean, (root**2).sum(axis=1)
+        self.rates[node] = mean_rates(fitted, tilts=integrator.tilts)
+        self.criteria.add(nodes.weights[node], conditional.eta, record_moments(fitted.latents, tilts=integrator.tilts))
+        for index, mixture in self.levels.items():
+            normals = level_normals(conditional, index)
+            mixture.add(node, *normals)
+            if index in self.totals:
+                self.totals[index].add(node, *with_groups(conditional, index, *normals))
+        return root
+
+
+def _beta_marginals(
+    weights: Floats, means: Floats, variances: Floats, drawn_means: Floats, node_of: Integers
+) -> Floats:
+    """Moments from the nodes, and the shape from the means at the draws.
+
+    A coefficient can depend so strongly on the variances that a mixture over a few nodes would be lumpy.
+    """
+    table, some = mixture_marginals(weights, means, variances), node_of[SHAPE_DRAWS]
+    even = np.full(len(some), 1 / len(some))
+    shape = mixture_marginals(even, np.ascontiguousarray(drawn_means[SHAPE_DRAWS]), variances[some])
+    table[:, 2:] = table[:, :1] + table[:, 1:2] * (shape[:, 2:] - shape[:, :1]) / shape[:, 1:2]
+    return table
