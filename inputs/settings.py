@@ -28,7 +28,7 @@ class Settings:
     link: ByTrait[str] | None = None
     trials: ByTrait[str] | None = None
     exposure: ByTrait[str] | None = None
-    overdispersion: ByTrait[bool] = True
+    overdispersion: ByTrait[bool] | None = None
     weights: ByTrait[str] | None = None
     standard_error: ByTrait[str] | None = None
     residual_by: ByTrait[str] | None = None
@@ -57,12 +57,6 @@ class Settings:
         return list(dict.fromkeys(x for value in values if value for x in _values_of(value)))
 
     @property
-    def likelihood(self) -> Any:
-        import importlib
-
-        return importlib.import_module("animalbayes.model.families.catalogue").choose_family(self.family, self.link)
-
-    @property
     def size_column(self) -> Any:
         return self.trials or self.exposure
 
@@ -79,7 +73,11 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
     """`None` stands for a key's default."""
     settings = Settings(**{key: _check(key, value) for key, value in given.items() if value is not None})
     choice("value of `unlisted`", settings.unlisted, ("refuse", "founders", "drop"))
-    choice("value of `relationship_scale`", settings.relationship_scale or "additive", ("additive", "coancestry"))
+    choice(
+        "value of `relationship_scale`",
+        settings.relationship_scale or "additive",
+        ("additive", "coancestry", "arbitrary"),
+    )
     for role in settings.pedigree_columns:
         choice("role in `pedigree_columns`", role, (*COLUMN_NAMES, "sex"))
     return settings

@@ -25,7 +25,7 @@ from .term import Groups as Groups
 from .term import Term as Term
 from .term import ZeroSum as ZeroSum
 
-type Role = Literal["animal", "sire", "maternal", "social", "individual", "dam", "other", "residual"]
+type Role = Literal["animal", "sire", "maternal", "social", "other", "residual"]
 """It follows from the kind of term alone."""
 
 NO_RESIDUAL = -1

@@ -105,15 +105,9 @@ class Term:
 
     def rotated(self, basis: Floats) -> "Term":
         """The term in effects v, for which the present ones are basis @ v at each level."""
-        matrices = []
-        for column in basis.T:
-            matrices.append(sum(weight * z for weight, z in zip(column, self.matrices, strict=True) if weight))
-            matrices[-1].eliminate_zeros()
-        return replace(self, matrices=tuple(matrices), groups=None)
+        return replace(self, matrices=rotate(self.matrices, basis), groups=None)
 
 
-def incidence(level: Integers, weight: Floats, levels: int) -> sparse.csr_array:
-    """Z for observations that have one level each."""
-    used = weight != 0
-    starts = np.concatenate([[0], np.cumsum(used)])
-    return sparse.csr_array((weight[used].astype(float), level[used], starts), shape=(len(level), levels))
+def rotate(matrices: tuple[sparse.csr_array, ...], basis: Floats) -> tuple[sparse.csr_array, ...]:
+    """The Z of effects v, from those of basis @ v. A sum of sparse matrices stores no zeros."""
+    return tuple(sum(weight * z for weight, z in zip(column, matrices, strict=True) if weight) for column in basis.T)

@@ -144,7 +144,7 @@ def _ascend(sire: Integers, dam: Integers, values: Floats) -> None:
 
 
 @numba.njit(cache=True)
-def _list_ancestors(
+def ancestors_first(
     start: int, sire: Integers, dam: Integers, seen: Integers, mark: int, stack: Integers, found: Integers, count: int
 ) -> int:
     """Append `start` and its unmarked ancestors to found[:count], parents first, by depth-first search."""
@@ -183,14 +183,14 @@ def _inbreeding(sire: Integers, dam: Integers, generation: Integers, order: Inte
         while last < len(order) and sire[order[last]] == father and generation[order[last]] == generation[order[first]]:
             last += 1
         if father != UNKNOWN:
-            count = _list_ancestors(father, sire, dam, seen, first, stack, found, 0)
+            count = ancestors_first(father, sire, dam, seen, first, stack, found, 0)
             share[father] = 1
             for animal in found[:count][::-1]:
                 share[sire[animal]] += share[animal] / 2
                 share[dam[animal]] += share[animal] / 2
             for child in order[first:last]:
                 if dam[child] != UNKNOWN:
-                    count = _list_ancestors(dam[child], sire, dam, seen, first, stack, found, count)
+                    count = ancestors_first(dam[child], sire, dam, seen, first, stack, found, count)
             for animal in found[:count]:
                 inherited = (relationship[sire[animal]] + relationship[dam[animal]]) / 2
                 relationship[animal] = inherited + share[animal] * mendelian[animal]

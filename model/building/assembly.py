@@ -1,37 +1,37 @@
 """From checked sources and settings to the numeric design."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from scipy.sparse.csgraph import connected_components
 
-from ...common.arrays import Flags
+from ...common.arrays import Flags, Floats, Integers
 from ...common.errors import InputError
 from ...common.limits import check_limit
 from ...common.names import join_label
-from ...inputs.ids import distinct, locate
+from ...inputs.ids import distinct, locate, quote
 from ...inputs.pedigree_reader import PedigreeFile
 from ...inputs.settings import Settings
-from ..design import NO_RESIDUAL, Component, Covariance, Design, FixedEffects, Groups, Noise, Term, ZeroSum
-from ..families.catalogue import Gaussian
-from ..formula.coding import Coder
-from ..formula.grammar import Formula
-from ..parameters.hyperparameters import Parameters
+from ...structures.base import PRIVATE
+from ..design import Design, FixedEffects
+from ..formula.coding import Block, Coder
+from ..formula.terms import GENETIC_KINDS, Formula
 from ..parameters.prior_settings import PriorSettings
-from ..response import Response
-from ..term import incidence
-from .cautions import data_notes, identifiability
-from .encoding import Encoded, Encoder, group_columns, total_offset
-from .fixed_effects import trait_effects
-from .hyperpriors import Hyperpriors, Variance
+from ..term import Groups, Term, ZeroSum
+from .cautions import data_notes
+from .data import Data, select_data
+from .encoding import Encoded, Encoder, group_columns
+from .fixed_effects import TraitEffects, trait_effects
+from .identifiability import identifiability
+from .layout import Layout, Specified, lay_out, specify
 from .levels import with_founders
-from .random_terms import Bundle, make_bundles
+from .pinned import Pinned
+from .random_terms import make_bundles
 from .records import RecordReader, Records
-from .responses import Data, select_data
+from .residuals import groups, plan_residuals
 from .sources import Sources
+from .term_kinds import Context
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,179 +40,182 @@ class Assembly:
 
     design: Design
     encoder: Encoder
-    variances: list[Variance]
+    specified: Specified
     everyone: Records
     rows: Flags
     notes: tuple[str, ...]
     prior_descriptions: dict[str, str]
     idle_priors: dict[str, str]
+    pinned: Pinned
 
 
-def assemble(formula: Formula, settings: Settings, sources: Sources) -> Assembly:
-    priors = PriorSettings(settings.priors)
-    notes = [note for file in (sources.relatives, *sources.matrices.values()) if file for note in file.notes]
-    is_genetic = sources.relatives is not None or any(term.kind for term in formula.random)
+def assemble(formula: Formula, settings: Settings, sources: Sources, pinned: Pinned | None = None) -> Assembly:
+    priors, pinned = PriorSettings(settings.priors), pinned or Pinned()
+    notes = [
+        note for file in (sources.genomic, sources.relatives, *sources.matrices.values()) if file for note in file.notes
+    ]
+    is_genetic = sources.relatives or sources.genomic or formula.columns_of(*GENETIC_KINDS, "social")
     genetic = sources.genetic_structure(settings) if is_genetic else None
     matrices = {name: file.structure for name, file in sources.matrices.items()}
-    reader = RecordReader(formula, settings, genetic, matrices, sources.id_column)
+    reader = RecordReader(formula, settings, genetic, matrices, sources.id_column, sources.genomic)
     everyone = reader.read(sources.records, notes)
-    data, rows = select_data(reader, everyone, sources.rows, notes)
+    data, rows = select_data(reader, everyone, sources.rows, notes, single_records=pinned.single_records)
     if settings.unlisted == "founders":
         reader = _with_unlisted(reader, data.records)
-    bundles = make_bundles(reader, data.records, data.traits, notes)
-    encoder = _make_encoder(reader, data, bundles, sources, priors, notes)
-    design, variances, descriptions = _make_design(encoder, data, sources, priors)
-    notes = [*identifiability(design, bundles), *notes, *data_notes(design, encoder, data.records)]
-    given = {key: str(prior).removesuffix("()") for key, prior in priors.used.items() if key.startswith("beta")}
-    defaults = {key: text for fixed in encoder.fixed for key, text in fixed.descriptions.items()}
-    descriptions = defaults | given | descriptions
-    return Assembly(
-        design, encoder, variances, everyone, rows, tuple(dict.fromkeys(notes)), descriptions, priors.unmatched()
+    context = Context(reader, sources, everyone)
+    residuals = plan_residuals(
+        data, notes, correlated=settings.residual_correlation, single_records=pinned.single_records
     )
+    bundles = make_bundles(context, data, residuals, notes, bars_uncorrelate_traits=pinned.bars_uncorrelate_traits)
+    layout = lay_out(bundles, residuals, data)
+    encoder = _with_fixed_effects(Encoder(context, data, [], [], bundles, {}, layout.residuals), priors, pinned, notes)
+    encoded = encoder.encode(data)
+    fixed = join_fixed_effects(encoder.fixed, encoded)
+    specified = specify(layout, bundles, data, encoded, fixed, priors, centred_slopes=pinned.centred_slopes)
+    design = _make_design(encoder, encoded, fixed, layout, specified)
+    notes = [*identifiability(design, bundles), *notes, *data_notes(design, encoder, data.records)]
+    notes = sorted(dict.fromkeys(notes), key=lambda note: not note.startswith("Caution:"))
+    given = {key: str(prior).removesuffix("()") for key, prior in priors.used.items() if key.startswith("beta")}
+    defaults = {key: text for part in encoder.fixed for key, text in part.descriptions.items()}
+    descriptions = defaults | given | specified.descriptions
+    return Assembly(design, encoder, specified, everyone, rows, tuple(notes), descriptions, priors.unmatched(), pinned)
 
 
 def _with_unlisted(reader: RecordReader, records: Records) -> RecordReader:
     """All the genetic terms get the same new founders."""
-    columns = [term.columns[0] for term in reader.formula.random if term.kind]
+    columns = reader.formula.columns_of(*GENETIC_KINDS)
     if reader.genetic is None or not columns:
         return reader
     ids = np.concatenate([records.keys[column] for column in columns])
     strangers = distinct(ids[(locate(reader.genetic.labels, ids) < 0) & (ids != "")])
+    if len(strangers) and reader.genetic.labels[0].startswith(PRIVATE):
+        raise InputError(f'{quote(strangers)} cannot be added to a tree. Place them in it, or set unlisted = "drop".')
     return replace(reader, genetic=with_founders(reader.genetic, strangers, *np.zeros((2, 0), dtype=int)))
 
 
-def _make_encoder(
-    reader: RecordReader, data: Data, bundles: list[Bundle], sources: Sources, priors: PriorSettings, notes: list[str]
-) -> Encoder:
-    file, shares = sources.relatives, {}
+def _with_fixed_effects(encoder: Encoder, priors: PriorSettings, pinned: Pinned, notes: list[str]) -> Encoder:
+    data, file = encoder.data, encoder.context.sources.relatives
     if isinstance(file, PedigreeFile) and file.group_names:
-        shares = {index: bundle.group_shares(file) for index, bundle in enumerate(bundles) if bundle.is_genetic}
-    coders = [Coder(reader.formula.fixed, "S" if reader.settings.sum_to_zero else "T") for _ in data.traits]
-    fixed = []
-    for trait, (coder, present) in enumerate(zip(coders, data.present.T, strict=True)):
-        scope = data.records.scope.take(present)
-        rough = data.family.rough_eta(data.response[present, trait], data.size[present])
-        outcome = data.family, rough - total_offset(reader.formula, coder, scope)
-        effects = [bundles[index].effects[column] for index, column in group_columns(bundles, shares, trait)]
-        groups = [name for effect in effects for name in effect.group_names(sources.group_names)]
-        prefix = f"{name}, " if (name := data.trait_name(trait)) else ""
-        fixed.append(trait_effects(coder.blocks(scope), groups, prefix, outcome, priors, notes))
-        check_limit("fixed effects", sum(len(part.names) for part in fixed))
-    return Encoder(reader, data.records.scope, coders, fixed, bundles, shares)
-
-
-def _make_design(
-    encoder: Encoder, data: Data, sources: Sources, priors: PriorSettings
-) -> tuple[Design, list[Variance], dict[str, str]]:
-    bundles, family = encoder.bundles, data.family
-    blocks = _residual_blocks(data)
-    sizes = [*(len(bundle.effects) for bundle in bundles), *map(len, blocks)]
-    check_limit("hyperparameters", sum(size * (size + 1) // 2 for size in sizes) + bool(family.parameter))
-    covariances = _covariances(sizes)
-    encoded = encoder.encode(data.records, data.present, data.size)
-    variances = _variances(bundles, blocks, encoded, data)
-    pairs = [pair for block in blocks for pair in combinations([data.traits[trait] for trait in block], 2)]
-    correlations = [label for bundle in bundles for label in bundle.correlations]
-    correlations += [f"residual, {first}, {second}" for first, second in pairs]
-    hyper = Hyperpriors(priors, family)
-    hyper.add_variances(variances, data.traits, data.response[data.present], encoded.trait)
-    names = [
-        *(list(dict.fromkeys(effect.name for effect in b.effects)) for b in bundles),
-        *[["residual"]] * len(blocks),
+        shares = {index: bundle.group_shares(file) for index, bundle in enumerate(encoder.bundles) if bundle.is_genetic}
+        encoder = replace(encoder, shares=shares)
+    coding = "S" if encoder.reader.settings.sum_to_zero else "T"
+    # Thresholds do an intercept's work, so beside them factors are coded as if there were one.
+    linears = [
+        t.equation.fixed if t.family.has_intercept else replace(t.equation.fixed, intercept=True) for t in data.traits
     ]
-    for covariance, term_names in zip(covariances, names, strict=True):
-        hyper.add_correlations(covariance, term_names)
-    hyper.add_family_parameter(len(variances) + len(correlations))
-    fixed = _fixed_effects(encoder, encoded)
-    count, start = len(variances) + len(correlations), family.parameter_start(data.response[data.present])
-    hyper_names = (
-        *(f"variance[{variance.component.label}]" for variance in variances),
-        *(f"correlation[{label}]" for label in correlations),
-        *filter(None, [family.parameter]),
-    )
-    position = np.full(len(data.traits), NO_RESIDUAL)
-    for place, variance in enumerate(variances):
-        if variance.component.role == "residual":
-            position[variance.component.trait] = place
-    design = Design(
-        responses=tuple(
-            Response(name, family, (count,) * bool(family.parameter), family.is_exact) for name in data.traits
-        ),
-        censoring=np.zeros(len(encoded.trait), dtype=int),
-        noise=Noise(position[encoded.trait], np.ones(len(encoded.trait)), np.zeros(len(encoded.trait))),
-        animal=None if data.records.ids is None else pd.factorize(data.records.ids)[0],
-        response=data.response[data.present],
-        size=encoded.size,
-        record=encoded.record,
-        trait=encoded.trait,
-        fixed=fixed,
-        terms=tuple(_term(k, covariances[k], encoder, encoded, fixed, sources) for k in range(len(bundles))),
-        residuals=tuple(covariances[len(bundles) :]),
-        components=tuple(variance.component for variance in variances),
-        correlations=tuple(correlations),
-        parameters=Parameters(hyper_names, tuple(hyper.priors), dict(enumerate(start, count))),
-    )
-    return design, variances, hyper.descriptions
+    encoder, parts = replace(encoder, coders=[Coder(linear, coding) for linear in linears]), []
+    for trait in range(len(data.traits)):
+        blocks, offset = encoder.blocks(data, trait), encoder.offset(data, trait)
+        parts.append(fixed_part(encoder, trait, blocks, data.own(trait).response, offset, priors, pinned, notes))
+        check_limit("fixed effects", sum(len(part.names) for part in parts))
+    return replace(encoder, fixed=parts)
 
 
-def _residual_blocks(data: Data) -> list[list[int]]:
-    """The sets of traits that are linked by being recorded together."""
-    if not isinstance(data.family, Gaussian):
-        return []
-    count, block = connected_components(data.present.T @ data.present)
-    return [np.flatnonzero(block == index).tolist() for index in range(count)]
+def fixed_part(
+    encoder: Encoder,
+    trait: int,
+    blocks: list[Block],
+    response: Floats,
+    offset: Floats,
+    priors: PriorSettings,
+    pinned: Pinned,
+    notes: list[str],
+) -> TraitEffects:
+    """A trait's coefficients and their prior, whose default follows the `response`."""
+    data, family = encoder.data, encoder.data.traits[trait].family
+    effects = [
+        encoder.bundles[k].effects[column] for k, column in group_columns(encoder.bundles, encoder.shares, trait)
+    ]
+    names = [name for effect in effects for name in effect.group_names(encoder.context.sources.group_names)]
+    prefix = f"{name}, " if (name := data.trait_name(trait)) else ""
+    rough = family.rough_eta(response, data.measures[trait].size[data.present[:, trait]]) - offset
+    columns = pinned.fixed_columns
+    if columns is not None and not family.has_intercept:
+        columns |= {f"{prefix}Intercept"}
+    outcome = family, rough
+    part = trait_effects(blocks, names, prefix, outcome, priors, notes, columns=columns, aliasing=pinned.aliasing)
+    return part if family.has_intercept else _without_intercept(part)
 
 
-def _covariances(sizes: list[int]) -> list[Covariance]:
-    variance, correlation, covariances = 0, sum(sizes), []
-    for size in sizes:
-        variances = range(variance, variance := variance + size)
-        correlations = range(correlation, correlation := correlation + size * (size - 1) // 2)
-        covariances.append(Covariance(tuple(variances), tuple(correlations)))
-    return covariances
+def _without_intercept(part: TraitEffects) -> TraitEffects:
+    """The intercept is the first coefficient, and only its own row of the prior involves it."""
+    if not part.kept[0]:
+        return part
+    rows, kept = part.prior_root[:, 0] == 0, np.append(False, part.kept[1:])
+    descriptions = {key: text.rpartition(", and ")[2] for key, text in part.descriptions.items() if len(part.names) > 1}
+    root, mean = part.prior_root[rows, 1:], part.prior_mean[rows]
+    return replace(part, names=part.names[1:], kept=kept, prior_root=root, prior_mean=mean, descriptions=descriptions)
 
 
-def _variances(bundles: list[Bundle], blocks: list[list[int]], encoded: Encoded, data: Data) -> list[Variance]:
-    variances = []
-    for bundle, weights in zip(bundles, encoded.weight, strict=True):
-        for effect, weight in zip(bundle.effects, weights.T, strict=True):
-            component = effect.component
-            mean_square = float(np.mean(weight[encoded.trait == component.trait] ** 2))
-            if not mean_square:
-                raise InputError(f"In {effect.term.text}, {component.slope} is always zero. Remove the slope.")
-            variances.append(Variance(component, join_label(effect.name, component.slope), mean_square))
-    for trait in (trait for block in blocks for trait in block):
-        label = join_label("residual", data.trait_name(trait))
-        variances.append(Variance(Component(label, "residual", trait), "residual"))
-    return variances
-
-
-def _fixed_effects(encoder: Encoder, encoded: Encoded) -> FixedEffects:
-    parts = encoder.fixed
+def join_fixed_effects(parts: list[TraitEffects], encoded: Encoded | FixedEffects) -> FixedEffects:
     return FixedEffects(
         names=tuple(name for part in parts for name in part.names),
         matrix=encoded.matrix,
-        prior_root=linalg.block_diag(*(part.prior_root for part in parts)),
+        prior_root=linalg.block_diag(*(part.prior_root for part in parts)) if len(parts) > 1 else parts[0].prior_root,
         prior_mean=np.concatenate([part.prior_mean for part in parts]),
         offset=encoded.offset,
         known={name: value for part in parts for name, value in part.known.items()},
     )
 
 
-def _term(
-    index: int, covariance: Covariance, encoder: Encoder, encoded: Encoded, fixed: FixedEffects, sources: Sources
-) -> Term:
-    bundle = encoder.bundles[index]
-    structure, private, zero_sum, groups = bundle.levels.structure, bundle.levels.private, None, None
-    if bundle.is_genetic and encoder.reader.settings.sum_to_zero:
-        zero_sum = ZeroSum((np.arange(structure.size) >= private).astype(float))
-    if index in encoder.shares:
-        columns = [
-            [fixed.names.index(join_label(effect.trait_name, name)) for name in names]
-            for effect in bundle.effects
-            for names in [effect.group_names(sources.group_names)]
-        ]
-        groups = Groups(sources.group_names, encoder.shares[index], np.array(columns))
-    pairs = zip(encoded.level[index].T, encoded.weight[index].T, strict=True)
-    matrices = tuple(incidence(level, weight, structure.size) for level, weight in pairs)
-    return Term(structure, covariance, matrices, private, zero_sum, groups)
+def _make_design(
+    encoder: Encoder, encoded: Encoded, fixed: FixedEffects, layout: Layout, specified: Specified
+) -> Design:
+    data, terms = encoder.data, []
+    for index, bundle in enumerate(encoder.bundles):
+        structure, private = bundle.levels.structure, bundle.levels.private
+        term = Term(structure, layout.covariances[index], encoded.matrices[index], private)
+        if bundle.is_genetic and encoder.reader.settings.sum_to_zero:
+            term = replace(term, zero_sum=ZeroSum((np.arange(structure.size) >= private).astype(float)))
+        terms.append(replace(term, groups=_groups(encoder, index, fixed), positions=specified.structures[index]))
+    return Design(
+        responses=specified.responses,
+        response=data.observed("response"),
+        size=encoded.size,
+        censoring=data.observed("censoring"),
+        record=encoded.record,
+        trait=encoded.trait,
+        fixed=fixed,
+        terms=tuple(terms),
+        residuals=tuple(layout.covariances[len(terms) :]),
+        noise=encoded.noise,
+        components=tuple(variance.component for variance in layout.variances),
+        correlations=tuple(layout.correlations),
+        parameters=specified.parameters,
+        animal=data.animal,
+        factors=_factors(encoder, data),
+    )
+
+
+def _groups(encoder: Encoder, index: int, fixed: FixedEffects) -> Groups | None:
+    if index not in encoder.shares:
+        return None
+    names = encoder.context.sources.group_names
+    columns = [
+        [fixed.names.index(join_label(effect.trait_name, name)) for name in effect.group_names(names)]
+        for effect in encoder.bundles[index].effects
+    ]
+    return Groups(names, encoder.shares[index], np.array(columns))
+
+
+def _factors(encoder: Encoder, data: Data) -> dict[str, tuple[tuple[str, ...], Integers]]:
+    """The factors of random slopes and of `residual_by`, on the observations of the traits that they act in."""
+    cells: dict[str, list[tuple[int, tuple[str, ...], Integers]]] = {}
+    for coder, trait in dict.fromkeys((e.coder, e.component.trait) for b in encoder.bundles for e in b.effects):
+        for part, (_, codes) in (
+            coder.factors(encoder.fitted.take(data.present[:, trait])).items() if coder.levels else ()
+        ):
+            cells.setdefault(part.name, []).append((trait, tuple(coder.levels[part]), codes))
+    for trait, own in enumerate(data.traits):
+        if by := own.columns.get("residual_by"):
+            levels, codes = groups(data, trait)
+            name = next((name for name in cells if name in (f"C({by})", f"factor({by})")), by)
+            cells.setdefault(name, []).append((trait, levels, codes[data.present[:, trait]]))
+    factors = {}
+    for name, found in cells.items():
+        every = pd.Index(list(dict.fromkeys(level for _, levels, _ in found for level in levels)))
+        table = np.full(data.present.shape, -1)
+        for trait, levels, codes in found:
+            table[data.present[:, trait], trait] = every.get_indexer(list(levels))[codes]
+        factors[name] = tuple(every), table[data.present]
+    return factors

@@ -1,20 +1,21 @@
-"""Records as the arrays of a linear predictor: those that a model is fitted to, and new ones to predict."""
+"""Records as the arrays of a linear predictor."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...common.arrays import Flags, Floats, Integers
-from ...common.errors import InputError
-from ...inputs.columns import read_numbers
-from ...inputs.tables import Table
-from ..formula.coding import Coder, Scope, side_by_side
-from ..formula.grammar import Formula
+from ...common.arrays import Flags, Floats, Integers, Labels
+from ...inputs.ids import locate
+from ..design import Noise
+from ..formula.coding import Block, Coder, Scope, side_by_side
+from .data import Data
 from .fixed_effects import TraitEffects
-from .random_terms import Bundle
-from .records import RecordReader, Records
+from .random_terms import Bundle, rows_of, slope_columns
+from .records import RecordReader
+from .term_kinds import KINDS, Context
 
 type GroupColumn = tuple[int, int]
 """A bundle with genetic groups and one of its components."""
@@ -22,9 +23,9 @@ type GroupColumn = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """One row per observation, as in `Design`. `size` is the trials or exposure; `level` and `weight` go by term.
+    """One row per observation, as in `Design`. `matrices` has a Z for each term and component.
 
-    A level from `structure.size` up is one that the model has not seen, and is independent of all the others.
+    A column from `structure.size` on is a level that the model has not seen, and is independent of all the others.
     """
 
     size: Floats
@@ -32,62 +33,121 @@ class Encoded:
     trait: Integers
     matrix: sparse.csr_array
     offset: Floats
-    level: tuple[Integers, ...]
-    weight: tuple[Floats, ...]
+    matrices: tuple[tuple[sparse.csr_array, ...], ...]
+    noise: Noise
+    estimable: Flags
+    """False where the fixed part needs a coefficient that was dropped as aliased, so that no record informs it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Offspring:
+    """New animals. Their effects are `parents` @ (the structure's levels, and then one fresh level for each)."""
+
+    labels: Labels
+    parents: sparse.csr_array
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """`coders` and `fixed` go by trait. `shares` has the genetic groups' shares for the bundles that have them."""
+    """`coders`, `fixed` and `residuals` go by trait, and the last has each group's position among the variances.
 
-    reader: RecordReader
-    fitted: Scope
+    `shares` has the genetic groups' shares for the bundles that have them.
+    """
+
+    context: Context
+    data: Data
     coders: list[Coder]
     fixed: list[TraitEffects]
     bundles: list[Bundle]
     shares: dict[int, Floats]
+    residuals: list[dict[str, int]]
 
-    def encode(self, records: Records, present: Flags, size: Floats, *, are_new: bool = False) -> Encoded:
-        """`present` (records, traits) marks the observations."""
-        record, trait = np.nonzero(present)
-        random = [bundle.encode(records, record, trait, are_new=are_new) for bundle in self.bundles]
+    @property
+    def reader(self) -> RecordReader:
+        return self.context.reader
+
+    @property
+    def fitted(self) -> Scope:
+        return self.data.records.scope
+
+    def encode(self, data: Data, offspring: Mapping[int, Offspring] | None = None) -> Encoded:
+        """The records are new ones if `offspring` is given, which has the new animals of any bundle."""
+        record, trait = np.nonzero(data.present)
+        random = tuple(self._incidence(index, data, offspring) for index in range(len(self.bundles)))
         matrices, offsets = [], []
-        for index, (coder, fixed) in enumerate(zip(self.coders, self.fixed, strict=True)):
-            scope, own = records.scope.take(present[:, index]), trait == index
-            parts = [block.matrix for block in coder.blocks(scope)]
+        for index, fixed in enumerate(self.fixed):
+            parts = [self.coded(data, index)]
             for bundle, column in group_columns(self.bundles, self.shares, index):
-                level, weight = (values[own, column] for values in random[bundle])
-                shares = np.pad(self.shares[bundle], ((0, 1), (0, 0))).take(level, axis=0, mode="clip")
-                parts.append(sparse.csr_array(shares * weight[:, None]))
-            matrix = side_by_side(parts, scope.size)
-            offsets.append(matrix @ fixed.values + total_offset(self.reader.formula, coder, scope))
+                shares = self.shares[bundle]
+                parts.append(sparse.csr_array(random[bundle][column][trait == index][:, : len(shares)] @ shares))
+            matrix = side_by_side(parts, parts[0].shape[0]) if len(parts) > 1 else parts[0]
+            offsets.append(matrix @ fixed.values + self.offset(data, index))
             matrices.append(matrix if fixed.kept.all() else matrix[:, np.flatnonzero(fixed.kept)])
         matrix, offset = matrices[0], offsets[0]
         if len(matrices) > 1:
             order = np.argsort(np.argsort(trait, kind="stable"))
             matrix, offset = sparse.block_diag(matrices, format="csr")[order], np.concatenate(offsets)[order]
         matrix.sort_indices()
-        levels, weights = tuple(level for level, _ in random), tuple(weight for _, weight in random)
-        return Encoded(size[record], record, trait, matrix, offset, levels, weights)
+        everywhere = np.ones(len(record), dtype=bool)
+        return Encoded(data.observed("size"), record, trait, matrix, offset, random, self._noise(data), everywhere)
 
-    def encode_new(self, table: Table) -> Encoded:
-        """Every trait of every record, but for traits whose own records never had one of its factor levels."""
-        records = self.reader.read(table, [], like=self.fitted)
-        scope, size = records.scope, read_size(records.table, self.reader.settings.size_column)
-        needed = {column: values for (column, _), values in scope.values.items()}
-        for column, values in (needed | {self.reader.settings.size_column or "": size}).items():
-            if (missing := pd.isna(values)).any():
-                raise InputError(f"{table.where(missing)}: {column!r} is missing, and a prediction needs it.")
-        for fault, rows in self.reader.settings.likelihood.faults(np.zeros(scope.size), size).items():
-            if rows.any():
-                raise InputError(f"{table.where(rows, size)}: the record {fault}.")
-        if (dropped := self.reader.unlisted(records, [])).any():
-            raise InputError(
-                f"{table.where(dropped)}: the model does not know these animals. Add them to its pedigree."
-            )
-        for coder in {effect.coder for bundle in self.bundles for effect in bundle.effects}:
-            _known_levels([coder], scope)
-        return self.encode(records, _known_levels(self.coders, scope), size, are_new=True)
+    def blocks(self, data: Data, trait: int) -> list[Block]:
+        """A trait's fixed terms in its own rows, before any column is dropped."""
+        return self.coders[trait].blocks(data.records.scope.take(data.present[:, trait]))
+
+    def coded(self, data: Data, trait: int) -> sparse.csr_array:
+        return side_by_side([block.matrix for block in self.blocks(data, trait)], data.present[:, trait].sum())
+
+    def offset(self, data: Data, trait: int) -> Floats:
+        scope, state = data.records.scope.take(data.present[:, trait]), self.coders[trait].state
+        offsets = (
+            scope.finite(part, part.evaluate(scope.values, state)) for part in data.traits[trait].equation.offsets
+        )
+        return sum(offsets, np.zeros(scope.size))
+
+    def _noise(self, data: Data) -> Noise:
+        positions = [
+            np.array([*(places.get(level, -1) for level in own.group.categories), -1])[own.group.codes]
+            for places, own in zip(self.residuals, data.measures, strict=True)
+        ]
+        position = np.column_stack(positions)[data.present]
+        return Noise(position, data.observed("weight"), data.observed("standard_error") ** 2)
+
+    def _incidence(
+        self, index: int, data: Data, offspring: Mapping[int, Offspring] | None
+    ) -> tuple[sparse.csr_array, ...]:
+        bundle, born = self.bundles[index], (offspring or {}).get(index)
+        known = bundle.levels.structure.labels
+        known = np.concatenate([known, born.labels]) if born else known
+        rows = {e.term: rows_of(bundle.effects, e.term, data.present) for e in bundle.effects}
+        members = [
+            KINDS[term.kind].members(term, self.context, data.records.take(own), are_new=offspring is not None)
+            for term, own in rows.items()
+        ]
+        labels = np.concatenate([found for _, found in members])
+        level = locate(known, labels)
+        level[level < 0] = len(known) + pd.factorize(labels[level < 0])[0]
+        levels = np.split(level, np.cumsum([len(found) for _, found in members]))
+        reach = {term: (row, own) for term, (row, _), own in zip(rows, members, levels, strict=False)}
+        slopes = {e.coder: e.term for e in bundle.effects}
+        columns = {
+            coder: slope_columns(coder, data.records.scope.take(rows[term]))[1] for coder, term in slopes.items()
+        }
+        shape = int(data.present.sum()), max(len(known), level.max(initial=0) + 1)
+        observation, matrices = np.cumsum(data.present).reshape(data.present.shape) - 1, []
+        for effect in bundle.effects:
+            (row, own), trait = reach[effect.term], effect.component.trait
+            record, weight = np.flatnonzero(rows[effect.term])[row], columns[effect.coder][row, effect.column]
+            used = data.present[record, trait] & (weight != 0)
+            matrices.append(sparse.csr_array((weight[used], (observation[record[used], trait], own[used])), shape))
+        if born:
+            size = bundle.levels.structure.size
+            blocks = [
+                sparse.vstack([sparse.eye_array(size, len(known)), born.parents]),
+                sparse.eye_array(shape[1] - len(known)),
+            ]
+            return tuple(sparse.csr_array(matrix @ sparse.block_diag(blocks)) for matrix in matrices)
+        return tuple(matrices)
 
 
 def group_columns(bundles: list[Bundle], shares: dict[int, Floats], trait: int) -> list[GroupColumn]:
@@ -98,27 +158,3 @@ def group_columns(bundles: list[Bundle], shares: dict[int, Floats], trait: int) 
         for column, effect in enumerate(bundles[index].effects)
         if effect.component.trait == trait
     ]
-
-
-def total_offset(formula: Formula, coder: Coder, scope: Scope) -> Floats:
-    offsets = (scope.finite(offset, offset.evaluate(scope.values, coder.state)) for offset in formula.offsets)
-    return sum(offsets, np.zeros(scope.size))
-
-
-def read_size(table: Table, column: str | None) -> Floats:
-    return read_numbers(table, table.require(column)) if column else np.ones(len(table.frame))
-
-
-def _known_levels(coders: list[Coder], scope: Scope) -> Flags:
-    """(records, coders): whether the coder has learnt all the record's levels. Each record needs one that has."""
-    factors = [coder.factors(scope) for coder in coders]
-    known = np.ones((scope.size, len(coders)), dtype=bool)
-    for index, found in enumerate(factors):
-        for _, codes in found.values():
-            known[:, index] &= codes >= 0
-    for part, (text, codes) in factors[0].items():
-        if (strange := (codes < 0) & ~known.any(axis=1)).any():
-            raise InputError(
-                f"{scope.table.where(strange, text)}: the model was not fitted to this level of {part.text}."
-            )
-    return known

@@ -8,13 +8,11 @@ import pandas as pd
 
 from ...common.arrays import Integers, Labels
 from ...inputs.ids import distinct, locate, role_of
-from ...structures.matrices import Independent, Structure
+from ...structures.base import PRIVATE, Structure
+from ...structures.matrices import Independent
 from ...structures.pedigree import UNKNOWN
-from ..formula.grammar import RandomTerm
+from ..formula.terms import RandomTerm
 from .records import Records
-
-# No id starts with a space, so these labels cannot meet a user's.
-PRIVATE = " "
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +68,13 @@ def make_levels(base: Structure | None, labels: Sequence[Labels], linked: Labels
             own = locate(base.labels, animals[position[position >= 0]])
             child[position >= 0] = np.where((base.pedigree.sire, base.pedigree.dam)[side][own] == UNKNOWN, own, -1)
             slot[position >= 0] = side
-    return Levels(with_founders(base, np.concatenate([private, named]), child, slot), len(private), child, slot)
+    structure = with_founders(base, np.concatenate([private, named]), child, slot)
+    return Levels(structure, len(private) + (0 if len(named) else _leading_private(base)), child, slot)
+
+
+def _leading_private(structure: Structure) -> int:
+    """A structure's own private levels, such as a tree's inner nodes, come first in it."""
+    return next((k for k, label in enumerate(structure.labels) if not label.startswith(PRIVATE)), structure.size)
 
 
 def with_founders(base: Structure, labels: Labels, child: Integers, slot: Integers) -> Structure:

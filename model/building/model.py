@@ -12,6 +12,7 @@ import pandas as pd
 from ...common.errors import InputError
 from ...common.presentation.printing import Described
 from ...common.runtime.fingerprint import digest
+from ...inputs.genotypes_reader import GenomicFile
 from ...inputs.model_file import read_model_file
 from ...inputs.pedigree_reader import PedigreeFile
 from ...inputs.settings import TABLE_KEYS, ByTrait, Settings, check_keys, make_settings
@@ -24,6 +25,7 @@ from .assembly import Assembly, assemble
 from .encoding import Encoded
 from .hyperpriors import is_uneven_dirichlet, remaining_shares
 from .model_storage import load_model, save_model
+from .new_records import encode_at, encode_new
 from .sources import RELATIVES_KEYS, Sources, read_sources
 from .template import Template
 from .views import animal_table, typed_records
@@ -57,7 +59,7 @@ class Model(Described):
         link: ByTrait[str] | None = None,
         trials: ByTrait[str] | None = None,
         exposure: ByTrait[str] | None = None,
-        overdispersion: ByTrait[bool] = True,
+        overdispersion: ByTrait[bool] | None = None,
         weights: ByTrait[str] | None = None,
         standard_error: ByTrait[str] | None = None,
         residual_by: ByTrait[str] | None = None,
@@ -125,9 +127,12 @@ class Model(Described):
 
     def encode(self, new_records: Source) -> Encoded:
         """New records as the arrays of the linear predictor. They need no response."""
-        return self._assembly.encoder.encode_new(
-            read_table(new_records, "new records", parse_formula(self.formula).columns)
-        )
+        table = read_table(new_records, "new records", parse_formula(self.formula).columns)
+        return encode_new(self._assembly.encoder, table)
+
+    def encode_at(self, values: Mapping[str, Any]) -> Encoded:
+        """The model's own observations, with these covariates or factors set to one value each."""
+        return encode_at(self._assembly.encoder, values)
 
     def template(self) -> Template:
         """The design, ready to take simulated responses."""
@@ -171,7 +176,12 @@ class Model(Described):
     @property
     def pedigree(self) -> Pedigree | None:
         genetic = self._assembly.encoder.reader.genetic
-        return genetic if isinstance(genetic, Pedigree) else None
+        return genetic.pedigree if genetic else None
+
+    @property
+    def genomic(self) -> GenomicFile | None:
+        """What was read of the genotypes."""
+        return self._sources.genomic
 
     @property
     def records(self) -> pd.DataFrame:
@@ -183,6 +193,7 @@ class Model(Described):
         """SHA-256 of each file, or of the content of each frame."""
         records, file = self._sources.records, self._sources.relatives
         hashes = {"data": records.file_hash or digest(records.frame)}
+        hashes |= {"genotypes": self.genomic.file_hash} if self.genomic else {}
         matrices = dict(self._sources.matrices)
         if isinstance(file, PedigreeFile):
             hashes["pedigree"] = file.table.file_hash or digest(file.table.frame)
@@ -200,7 +211,9 @@ class Model(Described):
 
     def facts(self) -> tuple[str, list[tuple[str, str]]]:
         design = self.design
-        rows = [("family", f"{design.family.name} ({design.family.link})")]
+        families = {own.name: f"{own.family.name} ({own.family.link})" for own in design.responses}
+        rows = [(f"family of {name}", text) for name, text in families.items()]
+        rows = rows if len(set(families.values())) > 1 else [("family", rows[0][1])]
         rows += [("records", f"{design.record_count:,}"), ("fixed effects", f"{len(design.fixed.names):,}")]
         for bundle in self._assembly.encoder.bundles:
             terms = " + ".join(dict.fromkeys(effect.term.text for effect in bundle.effects))

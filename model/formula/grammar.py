@@ -1,19 +1,17 @@
-"""The model formula: responses, fixed terms, offsets and random terms."""
+"""Parsing the text of a formula."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
-from ...common.errors import InputError, suggest
+from ...common.errors import InputError
 from ...common.limits import check_limit
-from ...common.names import tight
-from .expressions import NAME, QUOTED, Expression, Use, parse_expression
+from .expressions import NAME, QUOTED, Expression, parse_expression
+from .terms import GENETIC_KINDS as GENETIC_KINDS
+from .terms import KINDS, Equation, Formula, Linear, RandomTerm, factor_column
+from .terms import Product as Product
 
-type Product = tuple[Expression, ...]
-"""One fixed term: a single expression, or the several of an interaction."""
-
-GENETIC_KINDS = ("animal", "maternal", "sire")
 MOST_CROSSED = 12
 HINTS = {
     "cbind": "Write mvbind(a, b) for several traits. For a binomial, give the successes and name the `trials` column.",
@@ -21,75 +19,18 @@ HINTS = {
 }
 
 
-@dataclass(frozen=True)
-class Linear:
-    """The right side of an ordinary formula, with its products expanded."""
-
-    intercept: bool = True
-    products: tuple[Product, ...] = ()
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        return tuple(":".join(part.text for part in product) for product in self.products)
-
-
-@dataclass(frozen=True)
-class RandomTerm:
-    """`kind` is one of GENETIC_KINDS, or empty. Terms with the same `tag` are correlated."""
-
-    text: str
-    kind: str
-    columns: tuple[str, ...]
-    effects: Linear
-    is_correlated: bool = True
-    tag: str = ""
-    matrix: str = ""
-
-
-@dataclass(frozen=True)
-class Formula:
-    responses: tuple[Expression, ...]
-    fixed: Linear
-    offsets: tuple[Expression, ...]
-    random: tuple[RandomTerm, ...]
-
-    @property
-    def covariates(self) -> list[tuple[str, Use]]:
-        linears = (self.fixed, *(term.effects for term in self.random))
-        parts = [*(part for linear in linears for product in linear.products for part in product), *self.offsets]
-        return list(dict.fromkeys(use for part in parts for use in part.uses))
-
-    @property
-    def groupings(self) -> list[str]:
-        return list(dict.fromkeys(column for term in self.random for column in term.columns))
-
-    @property
-    def columns(self) -> list[str]:
-        uses = [*(use for response in self.responses for use in response.uses), *self.covariates]
-        return list(dict.fromkeys([*(column for column, _ in uses), *self.groupings]))
-
-    def columns_of(self, *kinds: str) -> list[str]:
-        return [term.columns[0] for term in self.random if term.kind in kinds]
-
-    def without(self, term: str) -> "Formula":
-        terms = (*self.fixed.terms, *(random.text for random in self.random))
-        matches = [text for text in terms if tight(text) == tight(term)]
-        if not matches:
-            raise InputError(f"The model has no term {term!r}. {suggest(term, terms)}")
-        products = tuple(p for p, text in zip(self.fixed.products, self.fixed.terms, strict=True) if text != matches[0])
-        random = tuple(other for other in self.random if other.text != matches[0])
-        return replace(self, fixed=replace(self.fixed, products=products), random=random)
-
-    def __str__(self) -> str:
-        left = ", ".join(response.text for response in self.responses)
-        start = ["0"] if not self.fixed.intercept else [] if self.fixed.products else ["1"]
-        offsets = (f"offset({offset.text})" for offset in self.offsets)
-        right = " + ".join([*start, *self.fixed.terms, *offsets, *(term.text for term in self.random)])
-        return f"mvbind({left}) ~ {right}" if len(self.responses) > 1 else f"{left} ~ {right}"
-
-
 @lru_cache(maxsize=256)
 def parse_formula(text: str) -> Formula:
+    """Semicolons separate the equations of different traits."""
+    formula = Formula(tuple(map(_equation, [piece for piece in _split(text, ";") if piece] or [text])))
+    responses = [response for equation in formula.equations for response in equation.responses]
+    check_limit("traits", len(responses))
+    if twice := [response.text for response in responses if responses.count(response) > 1]:
+        raise InputError(f"Each response must be a different column, or a transform of one, but {twice[0]} is twice.")
+    return formula
+
+
+def _equation(text: str) -> Equation:
     sides = _split(text, "~")
     if len(sides) != 2 or not all(sides):
         raise InputError(
@@ -98,7 +39,7 @@ def parse_formula(text: str) -> Formula:
     fixed, offsets, random = [], [], []
     for sign, piece in _signed_pieces(sides[1]):
         function, inside = _as_call(piece)
-        is_random = function in GENETIC_KINDS or (function == "" and len(_split(inside, "|")) > 1)
+        is_random = function in KINDS or (function == "" and len(_split(inside, "|")) > 1)
         if sign == "-" and (is_random or function == "offset"):
             raise InputError(f"{piece} cannot be subtracted in a formula. Leave it out.")
         if is_random:
@@ -107,11 +48,11 @@ def parse_formula(text: str) -> Formula:
             offsets.append(parse_expression(inside))
         else:
             fixed.append(f"{sign} {piece}")
-    formula = Formula(_responses(sides[0]), _linear(" ".join(fixed)), tuple(offsets), tuple(random))
-    for response in formula.responses:
-        if (response,) in formula.fixed.products:
+    equation = Equation(_responses(sides[0]), _linear(" ".join(fixed)), tuple(offsets), tuple(random))
+    for response in equation.responses:
+        if (response,) in equation.fixed.products:
             raise InputError(f"{response.text} is on both sides of the formula. Remove it from the right.")
-    return formula
+    return equation
 
 
 def _outline(text: str) -> str:
@@ -154,8 +95,7 @@ def _responses(text: str) -> tuple[Expression, ...]:
         raise InputError(f"Cannot read the response {text!r}. {HINTS['cbind']}")
     function, inside = _as_call(text)
     responses = tuple(map(parse_expression, _split(inside, ",") if function == "mvbind" else [text]))
-    check_limit("traits", len(responses))
-    if len(set(responses)) < len(responses) or any({use for _, use in r.uses} != {"value"} for r in responses):
+    if any({use for _, use in part.uses} != {"value"} and not factor_column(part) for part in responses):
         raise InputError(f"Each response in {text!r} must be a different column, or a transform of one.")
     return responses
 
@@ -171,6 +111,11 @@ def _random_terms(text: str, kind: str, inside: str) -> list[RandomTerm]:
     term = RandomTerm(" ".join(text.split()), kind, (), effects, len(before) < 2 or bool(tag), tag)
     if not kind and (match := re.fullmatch(rf"gr\s*\(\s*({NAME})\s*,\s*cov\s*=\s*({NAME})\s*\)", group)):
         return [replace(term, columns=(match[1].strip("`"),), matrix=match[2].strip("`"))]
+    if kind == "ar1":
+        axes = _split(group, ",")
+        if len(set(axes)) != len(axes) or len(axes) > 2 or not all(re.fullmatch(NAME, axis) for axis in axes):
+            raise InputError(f"Cannot read {text}. Write ar1(year), or ar1(row, column) for a grid.")
+        return [replace(term, columns=tuple(axis.strip("`") for axis in axes))]
     nested = [_split(part, ":") for part in _split(group, "/")]
     names = [name for part in nested for name in part]
     if not all(re.fullmatch(NAME, name) for name in names) or (kind and len(names) > 1):

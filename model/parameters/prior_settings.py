@@ -3,7 +3,11 @@
 import math
 import re
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
+
+from ...common.arrays import Floats
 from ...common.errors import InputError, suggest
 from ...common.names import kind_of, tight
 from .distributions import FORMS, Distribution
@@ -15,7 +19,10 @@ ALLOWED = {
     "sd": POSITIVE,
     "shares": ("dirichlet",),
     "total": POSITIVE,
-    "correlation": ("lkj",),
+    "correlation": ("lkj", "fixed"),
+    "covariance": (),
+    "threshold": ("normal",),
+    "autocorrelation": ("uniform", "fixed"),
     "zero_probability": ("beta", "fixed"),
     "shape": POSITIVE,
 }
@@ -25,8 +32,10 @@ ARGUMENTS = {name: form.arguments for name, form in FORMS.items()} | {"flat": ()
 class PriorSettings:
     """Remembers which entries were asked for, so that one that fits no parameter can be refused."""
 
-    def __init__(self, given: Mapping[str, str]) -> None:
-        self._entries = {tight(key): (key, _parse(key, text)) for key, text in given.items()}
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self._matrices = {tight(key): _matrix(key, value) for key, value in given.items() if _is_matrix(key, value)}
+        self._keys = {tight(key): key for key in given}
+        self._entries = {tight(key): _parse(key, text) for key, text in given.items() if not _is_matrix(key, text)}
         self._valid: dict[str, str] = {}
         self.used: dict[str, Distribution] = {}
 
@@ -34,10 +43,19 @@ class PriorSettings:
         """The prior under the first of the keys that has one."""
         self._valid |= {tight(key): key for key in keys}
         for key in keys:
-            if entry := self._entries.get(tight(key)):
-                self.used[key] = entry[1]
-                return entry[1]
+            if prior := self._entries.get(tight(key)):
+                self.used[key] = prior
+                return prior
         return None
+
+    def peek(self, *keys: str) -> Distribution | None:
+        """As `get`, without counting the keys as ones that fit a parameter."""
+        return next(filter(None, (self._entries.get(tight(key)) for key in keys)), None)
+
+    def matrix(self, key: str) -> Floats | None:
+        """A known covariance matrix."""
+        self._valid[tight(key)] = key
+        return self._matrices.get(tight(key))
 
     def for_beta(self, name: str, without_trait: str) -> Distribution | None:
         return self.get(f"beta[{name}]", f"beta[{without_trait}]", "beta")
@@ -55,7 +73,7 @@ class PriorSettings:
     def unmatched(self) -> dict[str, str]:
         """For each key that fits no parameter, the reason."""
         reasons = {}
-        for compact, (key, _) in self._entries.items():
+        for compact, key in self._keys.items():
             if compact in self._valid or compact in ("beta", "variance", "sd", "correlation"):
                 continue
             if compact in ("shares", "total"):
@@ -63,6 +81,26 @@ class PriorSettings:
             else:
                 reasons[key] = suggest(key, self._valid.values())
         return reasons
+
+
+def _is_matrix(key: str, value: Any) -> bool:
+    if (kind_of(tight(key)) == "covariance") == isinstance(value, str):
+        raise InputError(
+            f'The prior {key} must be text, such as "fixed(1)". Only a key such as "covariance[animal]" takes a matrix, '
+            "as in [[20, 18], [18, 40]]."
+        )
+    return not isinstance(value, str)
+
+
+def _matrix(key: str, rows: Any) -> Floats:
+    matrix = np.array(rows, dtype=float)
+    if matrix.shape != (len(matrix),) * 2 or not np.allclose(matrix, matrix.T, rtol=1e-9, atol=0):
+        raise InputError(f"The prior {key} must be a square, symmetric matrix of finite numbers.")
+    if (matrix.diagonal() <= 0).any() or np.linalg.eigvalsh(matrix / np.sqrt(np.outer(*[matrix.diagonal()] * 2)))[
+        0
+    ] < 1e-12:
+        raise InputError(f"The prior {key} is not positive definite, so it is no covariance matrix. Check its entries.")
+    return matrix
 
 
 def _parse(key: str, text: str) -> Distribution:
@@ -84,9 +122,15 @@ def _parse(key: str, text: str) -> Distribution:
     if len(arguments) != len(names):
         raise InputError(f"{where} must have the form {name}({', '.join(names)}).")
     for argument, value in zip(names, arguments, strict=True):
-        low = -math.inf if kind == "beta" and argument != "sd" else 0
-        high = 1 if (kind, name) == ("zero_probability", "fixed") else math.inf
-        if not low < value < high:
-            bounds = "finite" if low else "between 0 and 1" if high == 1 else "finite and above zero"
+        low, high, bounds = 0.0, math.inf, "finite and above zero"
+        if kind in ("beta", "threshold") and argument != "sd":
+            low, bounds = -math.inf, "finite"
+        elif (kind, name) == ("zero_probability", "fixed"):
+            high, bounds = 1, "between 0 and 1"
+        elif kind.endswith("correlation") and name != "lkj":
+            low, high, bounds = -1, 1, "between −1 and 1"
+        if not (low < value < high or (name == "uniform" and abs(value) == 1)):
             raise InputError(f"{where} needs its {argument} to be {bounds}.")
+    if name == "uniform" and arguments[0] >= arguments[1]:
+        raise InputError(f"{where} needs its low to be below its high.")
     return Distribution(name, arguments)

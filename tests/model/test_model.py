@@ -19,7 +19,7 @@ def model(pedigree, records):
 
 def test_a_model_does_not_change_with_its_frame(model, records):
     expected = model.fingerprint
-    records.loc[0, "mass"] = 99.0
+    records.loc[0, "mass"] = 15.0
     assert model.replace().fingerprint == copy.deepcopy(model).fingerprint == expected
     assert model.replace(data=records).fingerprint != expected
     assert model.replace(priors={"beta": "flat"}).fingerprint != expected

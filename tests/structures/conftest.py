@@ -1,0 +1,1 @@
+from ..model.conftest import dense, pedigree, records, tabular  # noqa: F401
