@@ -86,8 +86,8 @@ class PriorSettings:
 def _is_matrix(key: str, value: Any) -> bool:
     if (kind_of(tight(key)) == "covariance") == isinstance(value, str):
         raise InputError(
-            f'The prior {key} must be text, such as "fixed(1)". Only a key such as "covariance[animal]" takes a matrix, '
-            "as in [[20, 18], [18, 40]]."
+            f'The prior {key} must be text, such as "fixed(1)". Only a key such as "covariance[animal]" takes a '
+            "matrix, as in [[20, 18], [18, 40]]."
         )
     return not isinstance(value, str)
 

@@ -127,7 +127,9 @@ def test_random_terms(pedigree, records, terms, variances, correlations):
 def test_a_slope_weighs_its_covariate(records):
     design = Model("mass ~ (1 + age|nest)", records).design
     assert_allclose(design.terms[0].weight, np.column_stack([np.ones(90), records.age]))
-    assert_allclose(design.priors[0].weights, [1, np.mean(records.age**2), 1])
+    assert_allclose(design.priors[0].weights, [1, np.var(records.age), 1])
+    apart = Model("mass ~ (1 + age||nest)", records).design
+    assert_allclose(apart.priors[0].weights, [1, np.mean(records.age**2), 1])
 
 
 def test_two_traits_with_their_own_missing_records(pedigree, records):

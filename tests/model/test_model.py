@@ -51,8 +51,9 @@ def test_without_keeps_the_rows_and_drops_the_terms_priors(pedigree, records):
 def test_new_records_are_coded_like_the_old(model, records, write):
     design, new = model.design, model.encode(write(records[-7:].drop(columns="mass").to_csv(index=False)))
     assert_allclose(new.matrix.toarray(), design.fixed.matrix.toarray()[-7:])
-    assert all((level == term.level[-7:]).all() for level, term in zip(new.level, design.terms, strict=True))
-    assert list(model.encode(records[:4].assign(nest=["x", "y", "x", None])).level[2][:, 0]) == [5, 6, 5, 7]
+    for (matrix,), term in zip(new.matrices, design.terms, strict=True):
+        assert (matrix != term.matrices[0][-7:]).nnz == 0
+    assert list(model.encode(records[:4].assign(nest=["x", "y", "x", None])).matrices[2][0].indices) == [5, 6, 5, 7]
     for change, message in [
         ({"sex": "X"}, "level of sex"),
         ({"age": np.nan}, "'age' is missing"),

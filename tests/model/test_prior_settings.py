@@ -23,7 +23,7 @@ def test_the_default_is_scaled_by_the_rows_used(records):
     ("keys", "scale"), [({"link": "logit"}, 2.5), ({"link": "probit"}, 1.5), ({"family": "poisson"}, 1.5)]
 )
 def test_default_scales(records, keys, scale):
-    design = Model("alive ~ (1|nest)", records, **{"family": "binomial"} | keys).design
+    design = Model("alive ~ (1|nest)", records, **{"family": "binomial", "overdispersion": False} | keys).design
     assert design.priors == (Single(0, Distribution("half_normal", (scale,)), on_sd=True),)
 
 

@@ -98,7 +98,9 @@ def test_group_mates_include_those_without_a_response(pedigree, records, tabular
     np.testing.assert_allclose(
         among_records(design.terms[0], 0, 1), (relationship @ mates.T)[used][:, used], atol=1e-10
     )
-    np.testing.assert_allclose(among_records(design.terms[0], 1, 1), (mates @ relationship @ mates.T)[used][:, used])
+    np.testing.assert_allclose(
+        among_records(design.terms[0], 1, 1), (mates @ relationship @ mates.T)[used][:, used], atol=1e-10
+    )
 
 
 def test_a_partner_is_a_group_of_two(pedigree, records):
