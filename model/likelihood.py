@@ -18,12 +18,13 @@ def log_likelihood(design: Design, eta: Floats, hyper: Floats) -> Floats:
 
     The residuals are integrated out: overdispersion, liabilities and what censoring hides.
     """
-    likelihood, (response, *others) = Likelihood(design), design.responses
+    response, *others = design.responses
     if not others and design.is_gaussian:
         variance = design.noise.variance(hyper) + design.noise.known_variance
         return response.family.log_density(design.response, design.size, eta, variance)
-    if not others and not likelihood.residuals.exist:
+    if not others and not design.residuals and not design.noise.known_variance.any():
         return response.family.log_density(design.response, design.size, eta, response.parameter(hyper)[:, None])
+    likelihood = Likelihood(design)
     densities, sites = np.empty((len(eta), design.record_count)), np.zeros(likelihood.site_shape)
     for density, own_eta, own_hyper in zip(densities, eta, hyper, strict=True):
         latents = likelihood.at(own_hyper).given(own_eta, sites, SITE_TOLERANCE)

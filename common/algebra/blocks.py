@@ -99,11 +99,26 @@ class Blocks:
         """From R, T and n."""
         if self.width > 1:
             return Absorbed(*_absorb(self.starts, self.pairs, covariance, precision, shift, known))
-        scale = precision * covariance + ~known
-        if not (is_proper := bool(scale.min() > 0)):
-            scale[~(scale > 0)] = SMALLEST_PIVOT
-        gain = ~known / scale
-        return Absorbed(precision / scale, shift / scale, gain[:, None], gain * covariance, np.log(scale), is_proper)
+        weights, moved, gain, spread, scale, is_proper = _absorb_scalars(covariance, precision, shift, known)
+        return Absorbed(weights, moved, gain[:, None], spread, np.log(scale, out=scale), is_proper)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _absorb_scalars(
+    covariance: Floats, precision: Floats, shift: Floats, known: Flags
+) -> tuple[Floats, Floats, Floats, Floats, Floats, bool]:
+    """`_absorb` for records of one observation, with M in the place of its log."""
+    weights, moved, gain, spread, scale = np.empty((5, len(shift)))
+    improper = 0
+    for i in range(len(shift)):
+        free = 0.0 if known[i] else 1.0
+        pivot = free + precision[i] * covariance[i]
+        improper += not pivot > 0
+        scale[i] = pivot if pivot > 0 else SMALLEST_PIVOT
+        inverse = 1 / scale[i]
+        weights[i], moved[i] = precision[i] * inverse, shift[i] * inverse
+        gain[i], spread[i] = free * inverse, free * inverse * covariance[i]
+    return weights, moved, gain, spread, scale, improper == 0
 
 
 @numba.njit(cache=True, nogil=True)

@@ -19,11 +19,14 @@ from .effects_mode import find_effects_mode
 from .evidence import Evidence, Integrator
 
 TOLERANCE = 1e-7
-INNER_TOLERANCE = 1e-7
+"""On the last Newton step's square. The determinant is first order in the mode's error, so it must be small."""
+INNER_TOLERANCE = 1e-9
 """For sites within a record, well below the steps of the differences."""
-STEP_IN_SDS = 0.01
+STEP_IN_SDS = 2e-4
+"""For forward differences in eta."""
 ADJOINT_STEPS = 12
 CONVEX = 1e-6
+"""A curvature above this is more than rounding."""
 
 
 class Classic(Integrator):
@@ -46,20 +49,26 @@ class Classic(Integrator):
         """The covariance times the derivative of −½ log det Q with respect to the mode."""
         system, algebra, covariance = self.model.system, self.likelihood.records, conditional.pair_covariance
         sd = np.sqrt(np.maximum(covariance[: len(at_mode.eta)], 1e-12))
-        pull = np.zeros(len(sd))
+        pull, centre = np.zeros(len(sd)), _expansion(at_mode)
+
+        def moved(move: Floats) -> Latents:
+            return _expansion(at_mode.records.given(at_mode.eta + move, at_mode.sites, INNER_TOLERANCE))
+
         for place in range(algebra.width):
             own = algebra.place == place
-            up, down = (_expand(at_mode.records, at_mode, sign * STEP_IN_SDS * sd * own)[1] for sign in (1, -1))
-            change = algebra.traces(covariance, up.absorbed.weights - down.absorbed.weights)
-            pull -= own * change[algebra.record] / (4 * STEP_IN_SDS * sd)
+            change = algebra.traces(
+                covariance, moved(STEP_IN_SDS * sd * own).absorbed.weights - centre.absorbed.weights
+            )
+            pull -= own * change[algebra.record] / (2 * STEP_IN_SDS * sd)
         adjoint = conditional.covariance_times(system.transposed @ pull)
         # The mode follows the true curvature. The sites leave out any convex part, and only approximate a coupled one.
         is_convex = any(at_least(match.tilt.curvature, 0).max() > CONVEX for match in at_mode.matches)
         for _ in range(ADJOINT_STEPS if is_convex else int(len(self.likelihood.coupled) > 0)):
             move = system.matrix @ adjoint
             length = STEP_IN_SDS / max(np.abs(move / sd).max(), 1e-12)
-            up, down = (_expand(at_mode.records, at_mode, sign * length * move)[1] for sign in (1, -1))
-            left_out = (up.score - down.score) / (2 * length) + algebra.times(at_mode.absorbed.weights, move)
+            left_out = (moved(length * move).score - centre.score) / length + algebra.times(
+                centre.absorbed.weights, move
+            )
             adjoint = conditional.covariance_times(system.transposed @ (pull + left_out))
         return adjoint
 
@@ -68,7 +77,8 @@ class Classic(Integrator):
         design, hyper, move = self.design, at_mode.records.hyper, self.model.system.matrix @ adjoint
 
         def height(moved: Floats) -> float:
-            density, latents = _expand(Records(self.likelihood, moved), at_mode, 0.0)
+            density = Records(self.likelihood, moved).given(at_mode.eta, at_mode.sites, INNER_TOLERANCE)
+            latents = _expansion(density)
             traces = self.likelihood.records.traces(conditional.pair_covariance, latents.absorbed.weights)
             return float(density.log_density.sum() - 0.5 * traces.sum() + move @ latents.score)
 
@@ -83,7 +93,6 @@ class Classic(Integrator):
         return gradient
 
 
-def _expand(records: Records, at_mode: Latents, move: Floats | float) -> tuple[Latents, Latents]:
-    """Near the mode: the latent values whose `log_density` is G, and those whose `score` and weights are s and W."""
-    given = records.given(at_mode.eta + move, at_mode.sites, INNER_TOLERANCE)
-    return given, records.latents(given.matched_sites(concave=True), given.eta)
+def _expansion(given: Latents) -> Latents:
+    """From the latent values whose `log_density` is G, those whose `score` and weights are its s and W."""
+    return given.records.latents(given.matched_sites(concave=True), given.eta)

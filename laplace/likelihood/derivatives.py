@@ -19,7 +19,7 @@ RELATIVE_STEP = 1e-3
 
 def chain(design: Design, hyper: Floats) -> Floats:
     """(hyperparameters, twice as many)."""
-    return np.vstack(split_jacobians(design, hyper)).T
+    return np.concatenate(split_jacobians(design, hyper)).T
 
 
 def difference_moves(design: Design, hyper: Floats, position: int) -> tuple[Floats, Floats, float]:

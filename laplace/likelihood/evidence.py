@@ -74,7 +74,8 @@ class Integrator(ABC):
     def condition(self, model: LatentModel, hyper: Floats, sites: Floats) -> Conditional:
         """The latent distribution at known sites, perhaps on a model with more unrecorded animals."""
         kept = self._kept.get(hyper.tobytes()) if model is self.model else None
-        if kept and (self.is_exact or np.array_equal(self._history.at(hyper), sites)):
+        known = sites if self.is_exact else self._history.at(hyper)
+        if kept and known is not None and np.array_equal(known, sites):
             return kept
         return self.observe(LatentPrior(model, hyper), self.likelihood.at(hyper), sites).conditional
 

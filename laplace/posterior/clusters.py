@@ -21,8 +21,8 @@ LARGEST_RESIDUAL_CORRELATION = 0.95
 """Beyond it the rule cannot resolve the step of a liability."""
 WEAKEST_LOADING = 0.5
 """Two sites with smaller loadings have a correlation below 0.25, at which the expansion is accurate."""
-NEGLIGIBLE = 0.02
-"""In the log evidence."""
+NEGLIGIBLE = 0.3
+"""In the log evidence. The expansion is within about a tenth of the integral, and its curvature is as small."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,10 +87,9 @@ def _towards_beta(conditional: Conditional) -> Callable[[Floats, Floats], Floats
     # One solve for each coefficient if they are few, and otherwise one for each draw.
     columns = spread(np.eye(len(system.to_reported))) if len(system.to_reported) <= FEW_COEFFICIENTS else None
     inverse = np.linalg.inv(conditional.beta_covariance if columns is None else columns[system.beta])
-    from_reported = np.linalg.inv(system.to_reported)
 
     def correction(latent: Floats, beta: Floats) -> Floats:
-        weights = inverse @ (from_reported @ beta.T - latent[system.beta])
+        weights = inverse @ (system.from_reported @ beta.T - latent[system.beta])
         return spread(weights) if columns is None else columns @ weights
 
     return correction

@@ -12,6 +12,9 @@ from ...model.parameters.covariance import Covariance
 from ...model.single_records import split_hyper
 from .system import System
 
+CONSTANT = np.ones(1), np.zeros((0, 1)), np.zeros(0)
+"""The coefficients of a structure with no parameters."""
+
 
 def add_matrix_gradient(gradient: Floats, covariance: Covariance, matrix: Floats) -> None:
     """Add a derivative with respect to the matrix Σ to one with respect to its variances and covariances."""
@@ -51,24 +54,25 @@ class LatentPrior:
         self.log_determinants = [
             math.log(matrix.item()) if len(matrix) == 1 else np.linalg.slogdet(matrix)[1] for matrix in self.covariances
         ]
-        self.coefficients = [term.structure.coefficients(own[list(term.positions)]) for term in terms]
+        self.coefficients = [
+            term.structure.coefficients(own[term.positions,]) if term.positions else CONSTANT for term in terms
+        ]
         """For each term, what `Structure.coefficients` gives."""
         entries = [
-            (weights[:, None] * matrix[upper_triangle(len(matrix))]).ravel()
+            weights * matrix.item()
+            if len(matrix) == 1
+            else np.outer(weights, matrix[upper_triangle(len(matrix))]).ravel()
             for (weights, _, _), matrix in zip(self.coefficients, self.precisions, strict=True)
         ]
         self.values = self.system.prior_columns @ np.concatenate([np.empty(0), *entries])
         self.values[self.system.beta_positions] += model.beta_precision
 
-    def weighted(self, latent: Floats) -> list[Floats]:
-        """For each term, each matrix of the basis of K⁻¹ times u, as (basis, levels, components)."""
-        system = self.system
-        return [
-            np.array([matrix @ system.effects(latent, k).T for matrix in term.structure.basis])
-            for k, term in enumerate(system.terms)
-        ]
+    def forms(self, latent: Floats, other: Floats | None = None) -> list[Floats]:
+        """For each term, v' B u (basis, components, components) for each matrix B of its basis. v is u or `other`'s."""
+        products, left = self.system.basis_times(latent), latent if other is None else other
+        return [self.system.effects(left, k) @ product.mT for k, product in enumerate(products)]
 
-    def log_density(self, latent: Floats, weighted: list[Floats]) -> float:
+    def log_density(self, latent: Floats, forms: list[Floats]) -> float:
         """Without its powers of 2π, which cancel against those of the conditional."""
         errors = self.model.beta_root @ latent[self.system.beta] - self.model.design.fixed.prior_mean
         total = errors @ errors
@@ -76,9 +80,7 @@ class LatentPrior:
             structure = (
                 term.structure_at(self.hyper).log_determinant if term.positions else self.system.log_determinants[k]
             )
-            total += self.coefficients[k][0] @ (self.system.effects(latent, k) @ weighted[k] * precision).sum(
-                axis=(1, 2)
-            )
+            total += self.coefficients[k][0] @ forms[k].reshape(-1, precision.size) @ precision.ravel()
             total += term.structure.size * self.log_determinants[k] + len(precision) * structure
         return self.model.beta_constant - 0.5 * float(total)
 
@@ -121,13 +123,13 @@ class Conditional:
         return product if self.reduction is None else product - (self.reduction @ vector) @ self.reduction
 
     @cached_property
-    def weighted_mean(self) -> list[Floats]:
-        return self.prior.weighted(self.mean)
+    def _forms(self) -> list[Floats]:
+        return self.prior.forms(self.mean)
 
     @cached_property
     def log_prior(self) -> float:
         """The prior's log density at the mean."""
-        density = self.prior.log_density(self.mean, self.weighted_mean)
+        density = self.prior.log_density(self.mean, self._forms)
         if self.reduction is None:
             return density
         for index, rows, _, spread in self.system.constrained:
@@ -221,16 +223,18 @@ class Conditional:
 
     def _scatters(self, adjoint: Floats | None) -> list[Floats]:
         """For each term, E[u' B u] (basis, components, components) for each matrix B of its basis."""
-        system, scatters, start = self.system, [], 0
-        traces = system.prior_rows @ self._traceable
-        for k, weighted in enumerate(self.weighted_mean):
-            rows, columns = upper_triangle(weighted.shape[2])
-            half = 0.5 * system.effects(self.mean if adjoint is None else self.mean + 2 * adjoint, k) @ weighted
-            half[:, rows, columns] += traces[start : (start := start + len(half) * len(rows))].reshape(len(half), -1)
+        scatters, traces, start = [], self.system.prior_rows @ self._traceable, 0
+        for forms in self._forms if adjoint is None else self.prior.forms(self.mean, self.mean + 2 * adjoint):
+            own = traces[start : (start := start + len(forms) * len(upper_triangle(forms.shape[1])[0]))]
+            if forms.shape[1] == 1:
+                scatters.append(forms + 2 * own[:, None, None])
+                continue
+            half = 0.5 * forms
+            half[:, *upper_triangle(forms.shape[1])] += own.reshape(len(half), -1)
             scatters.append(half + half.mT)
         for row in () if self.reduction is None else self.reduction:
-            for k, weighted in enumerate(self.prior.weighted(row)):
-                scatters[k] -= system.effects(row, k) @ weighted
+            for scatter, forms in zip(scatters, self.prior.forms(row), strict=True):
+                scatter -= forms
         return scatters
 
     def _count_constraints(self, scatters: list[Floats], adjoint: Floats | None) -> None:
@@ -250,8 +254,9 @@ class Conditional:
             for position, direction in matrix_directions(term.covariance).items():
                 vectors[position] = term.contribution((direction @ scaled).T)
             for position, slopes in zip(term.positions, prior.coefficients[k][1], strict=True):
+                products = self.system.basis_times(self.mean)[k]
                 # dK/dθ · K⁻¹ = −K · dK⁻¹/dθ.
-                moved = term.structure_at(prior.hyper).multiply(np.tensordot(slopes, self.weighted_mean[k], 1))
+                moved = term.structure_at(prior.hyper).multiply(np.tensordot(slopes, products, 1).T)
                 vectors[position] = vectors.get(position, 0) - term.contribution(moved)
         return vectors
 

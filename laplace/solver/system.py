@@ -18,6 +18,7 @@ from scipy import sparse
 from ...common.algebra.blocks import Blocks
 from ...common.algebra.cholesky import Analysis
 from ...common.algebra.elimination import locate
+from ...common.algebra.gram import orthogonalise
 from ...common.arrays import Floats, Integers, indicator, upper_triangle
 from ...common.errors import InputError
 from ...model.design import Design
@@ -45,7 +46,9 @@ class System:
         self.slices = [slice(start, end) for start, end in zip(ends[:-1], ends[1:], strict=True)]
         self.size = int(ends[-1]) + len(design.fixed.names)
         self.beta = slice(int(ends[-1]), self.size)
-        fixed, self.to_reported = _centre(design.fixed.matrix)
+        # Columns far from zero, such as dates and their powers, would cost X'X most of its digits.
+        fixed, self.from_reported = orthogonalise(design.fixed.matrix)
+        self.to_reported = self.from_reported if fixed is design.fixed.matrix else np.linalg.inv(self.from_reported)
         random = [matrix for term in self.terms for matrix in term.matrices]
         self.matrix = sparse.csr_array(sparse.hstack([*random, fixed], format="csr"))
         self.matrix.eliminate_zeros()
@@ -67,6 +70,19 @@ class System:
     def effects(self, latent: Floats, index: int) -> Floats:
         """One term's part of a latent array (latent, ...), as (components, levels, ...)."""
         return latent[self.slices[index]].reshape(self.terms[index].covariance.size, -1, *latent.shape[1:])
+
+    def basis_times(self, latent: Floats) -> list[Floats]:
+        """For each term, each matrix of the basis of K⁻¹ times its effects, as (basis, components, levels)."""
+        return [
+            (basis @ self.effects(latent, k).T).reshape(-1, term.structure.size, term.covariance.size).mT
+            for k, (term, basis) in enumerate(zip(self.terms, self._bases, strict=True))
+        ]
+
+    @cached_property
+    def _bases(self) -> list[sparse.sparray]:
+        """Each term's matrices, one above the other. Being symmetric, they are their own rows."""
+        bases = (term.structure.basis for term in self.terms)
+        return [basis[0].T if len(basis) == 1 else sparse.vstack(basis, format="csr") for basis in bases]
 
     @cached_property
     def constrained(self) -> list[Constraint]:
@@ -160,21 +176,6 @@ def _block_diagonal(blocks: list[sparse.csc_array]) -> sparse.csc_array:
         for block, start in zip(blocks, ends.tolist(), strict=False)
     ]
     return sparse.hstack(moved, format="csc")
-
-
-def _centre(matrix: sparse.csr_array) -> tuple[sparse.csr_array, Floats]:
-    """X T and T, where T centres the columns that are far from zero, such as dates, on a column of ones.
-
-    It keeps the digits that X'X would lose, and leaves X as sparse as it was.
-    """
-    shift = np.eye(matrix.shape[1])
-    mean, square = matrix.mean(axis=0), matrix.power(2).mean(axis=0)
-    ones = np.flatnonzero((mean == square) & np.isclose(mean, 1, rtol=1e-9))
-    distant = np.setdiff1d(np.flatnonzero(mean**2 > 0.999 * square), ones)
-    if not len(ones) or not len(distant):
-        return matrix, shift
-    shift[ones[0], distant] = -mean[distant]
-    return matrix @ sparse.csr_array(shift), shift
 
 
 @numba.njit(cache=True)

@@ -15,6 +15,9 @@ from ..families.base import Kernel
 MOST_STEPS = 600
 LONGEST_STEP = 0.65
 """In eta. The links' curves change on a scale of about 1."""
+DEPTH, NARROW_DEPTH, MOMENT_DEPTH = 17.0, 27.0, 10.0
+"""How far below its top the log integrand is followed. A narrow normal turns small errors in the moments into large
+errors in EP's sites, while the criteria need four digits."""
 SMALLEST_MIXTURE_MASS = 2e-3
 """Below it the tails decide, where a mixture of probits does not follow the logistic curve."""
 NARROW = 1e-3
@@ -26,7 +29,7 @@ DIFFERENCE_STEP = 0.02
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _nodes(
     kernel: Kernel, data: tuple[float, float, float], normal: tuple[float, float], power: float, start: float,
-    sd: float, nodes: Floats
+    sd: float, depth: float, nodes: Floats
 ) -> tuple[int, float, float, float]:  # fmt: skip
     """Quadrature for N(eta; normal) · exp(kernel)^power, marching out from a guess at its mean and SD.
 
@@ -35,8 +38,6 @@ def _nodes(
     """
     y, size, parameter = data
     centre, variance = normal
-    # A narrow normal turns small errors in the moments into large errors in EP's sites.
-    depth = 17.0 if variance > 0.05 else 27.0
     count, top, total, mean, spread, step = 0, 0.0, 0.0, 0.0, 0.0, 0.0
     for _ in range(40):
         step = min(0.85 * sd, max(LONGEST_STEP, sd / 30))
@@ -130,8 +131,8 @@ def tilt_kernel(
             result[0, i], result[1, i], result[2, i], is_accurate = _series(kernel, own, centre, variance)
             if is_accurate or variance <= 0:
                 continue
-        start, sd = guess[0, i], math.sqrt(guess[1, i])
-        _, result[0, i], mean, spread = _nodes(kernel, own, (centre, variance), 1.0, start, sd, nodes)
+        start, sd, depth = guess[0, i], math.sqrt(guess[1, i]), DEPTH if variance > 0.05 else NARROW_DEPTH
+        _, result[0, i], mean, spread = _nodes(kernel, own, (centre, variance), 1.0, start, sd, depth, nodes)
         result[1, i], result[2, i] = (mean - centre) / variance, (spread / variance - 1) / variance
     return result
 
@@ -144,7 +145,7 @@ def kernel_moments(
     result, nodes = np.empty((3, data.shape[1])), np.empty((3, 2 * MOST_STEPS))
     for i in range(data.shape[1]):
         own, density = (data[0, i], data[1, i], parameter), (normal[0, i], normal[1, i])
-        count = _nodes(kernel, own, density, power, guess[0, i], math.sqrt(guess[1, i]), nodes)[0]
+        count = _nodes(kernel, own, density, power, guess[0, i], math.sqrt(guess[1, i]), MOMENT_DEPTH, nodes)[0]
         top, mean, square, likelihood = nodes[1, :count].max(), 0.0, 0.0, 0.0
         for k in range(count):
             value, weight = nodes[1, k] - top, nodes[2, k]

@@ -16,7 +16,7 @@ from ...common.algebra.blocks import Absorbed, Blocks
 from ...common.arrays import Floats
 from ..design import Design
 from ..single_records import split_hyper
-from .blocks import Normal, likelihood_blocks
+from .blocks import Block, Normal, likelihood_blocks
 from .matching import Match
 from .residuals import Residuals
 
@@ -32,7 +32,6 @@ class Likelihood:
         count, is_exact = len(design.response), np.array([response.family.is_exact for response in design.responses])
         self.known = is_exact[design.trait] & (design.censoring == 0)
         """The observations that are their own latent values."""
-        self.known_constant = -0.5 * np.log(2 * np.pi) * self.records.totals(self.known.astype(float))
         self._precision = np.append(self.known, np.zeros(len(self.records.first) - count))
         self._shift = np.where(self.known, design.response, 0.0)
         self.pairs = [self.records.pairs[b.rows[:, None], self.records.place[b.rows]] for b in self.blocks]
@@ -45,6 +44,26 @@ class Likelihood:
 
     def at(self, hyper: Floats) -> "Records":
         return Records(self, split_hyper(self.design, hyper)[1])
+
+    @cached_property
+    def fixed_constant(self) -> Floats:
+        """By record, the part of the log likelihood that depends on no parameter and no latent value."""
+        constant = -0.5 * np.log(2 * np.pi) * self.records.totals(self.known.astype(float))
+        return self.add_constants(
+            constant, [block for block in self.blocks if not block.response.positions], np.empty(0)
+        )
+
+    def add_constants(self, constant: Floats, blocks: list[Block], hyper: Floats) -> Floats:
+        constant = constant.copy() if blocks else constant
+        for block in blocks:
+            constant[self.design.record[block.rows[0]]] += block.constant(hyper)
+        return constant
+
+    @cached_property
+    def unabsorbed(self) -> tuple[Floats, Floats, Floats]:
+        """The gain, spread and log determinant where there are no residuals."""
+        records = self.records
+        return np.eye(records.width)[records.place], np.zeros(len(records.first)), np.zeros(self.design.record_count)
 
     def split(self, sites: Floats) -> list[tuple[Floats, Floats]]:
         """Each block's T and n."""
@@ -82,13 +101,14 @@ class Records:
     @cached_property
     def constant(self) -> Floats:
         """By record."""
-        constant, record = self.likelihood.known_constant.copy(), self.likelihood.design.record
-        for block in self.likelihood.blocks:
-            constant[record[block.rows[0]]] += block.constant(self.hyper)
-        return constant
+        likelihood = self.likelihood
+        varying = [block for block in likelihood.blocks if block.response.positions]
+        return likelihood.add_constants(likelihood.fixed_constant, varying, self.hyper)
 
     def absorb(self, sites: Floats) -> Absorbed:
         likelihood = self.likelihood
+        if not likelihood.residuals.exist:
+            return Absorbed(likelihood.precision(sites), sites[1], *likelihood.unabsorbed, True)
         return likelihood.records.absorb(self.covariance, *likelihood.with_known(sites), likelihood.known)
 
     def latents(self, sites: Floats, eta: Floats, covariance: Floats | None = None) -> "Latents":
@@ -137,12 +157,14 @@ class Latents:
 
     @cached_property
     def mean(self) -> Floats:
-        return self.eta + self.residual
+        return self.eta + self.residual if self.records.likelihood.residuals.exist else self.eta
 
     @cached_property
     def covariance(self) -> Floats:
         if self.eta_covariance is None:
             return self.absorbed.spread
+        if not self.records.likelihood.residuals.exist:
+            return self.eta_covariance
         return self.absorbed.spread + self._algebra.sandwich(self.absorbed.gain, self.eta_covariance)
 
     @cached_property

@@ -27,7 +27,8 @@ class Residuals:
         used = self.is_correlated | (first == second) & (noise.position[first] != NO_RESIDUAL)
         shape = (len(design.hyper_names) + 1,) * 3
         codes = np.ravel_multi_index((noise.position[first] + 1, noise.position[second] + 1, correlation + 1), shape)
-        present = np.flatnonzero(np.bincount(codes[used]))
+        counts = np.bincount(codes[used])
+        present, self._most_alike = np.flatnonzero(counts), counts.max(initial=0)
         self._kinds = (np.column_stack(np.unravel_index(present, shape)) - 1).tolist()
         self._kind = np.where(used, np.searchsorted(present, codes), len(present))
         self._scale = 1 / np.sqrt(noise.weight[first] * noise.weight[second])
@@ -38,16 +39,18 @@ class Residuals:
 
     def covariance(self, hyper: Floats) -> Floats:
         table = [hyper[a] if c == NONE else hyper[c] * np.sqrt(hyper[a] * hyper[b]) for a, b, c in self._kinds]
-        return np.array([*table, 0.0])[self._kind] * self._scale + self._known
+        return np.array([*table, 0.0]).take(self._kind) * self._scale + self._known
 
     def gradient(self, hyper: Floats, by_pair: Floats) -> Floats:
         """A derivative with respect to the entries of R, as one with respect to variances and covariances."""
+        if len(self._kind) == self._most_alike:
+            return self._jacobian(hyper)[:, 0] * (by_pair @ self._scale)
         return self._jacobian(hyper) @ np.bincount(self._kind, by_pair * self._scale, len(self._kinds) + 1)
 
     def directions(self, hyper: Floats) -> dict[int, Floats]:
         """The derivative of R with respect to each variance and covariance, by position."""
         jacobian = self._jacobian(hyper)
-        return {place: jacobian[place, self._kind] * self._scale for place in np.flatnonzero(jacobian.any(axis=1))}
+        return {place: jacobian[place, self._kind] * self._scale for place in self.positions}
 
     def _jacobian(self, hyper: Floats) -> Floats:
         """(hyperparameters, kinds). A covariance is that of the first group, whose correlation holds in the others."""
