@@ -102,8 +102,6 @@ def read_genotypes(source: Source) -> Genotypes:
             return read_plink(path)
         if not path.exists() and Path(f"{path}.bed").exists():
             return read_plink(Path(f"{path}.bed"))
-    elif not isinstance(source, pd.DataFrame):
-        raise InputError(f"`genotypes` must be a path or a pandas data frame, not {type(source).__name__}.")
     return read_dosage_table(source)
 
 
@@ -113,11 +111,11 @@ def read_genomic(source: Source | GenomicFile, pedigree: Pedigree | None, unlist
         genotypes, path = read_genotypes(source.path) if source.path else source.genotypes(), source.path
     else:
         genotypes = read_genotypes(source)
-        path = None if isinstance(source, pd.DataFrame) else str(Path(source).expanduser().resolve())
+        path = str(Path(source).expanduser().resolve()) if isinstance(source, str | PathLike) else None
     notes = list(genotypes.notes)
     if pedigree is not None:
         genotypes, pedigree = _reconcile(genotypes, pedigree, unlisted, notes)
-    check_limit("levels in a dense matrix", len(genotypes.labels), genotypes.name)
+    check_limit("genotyped animals", len(genotypes.labels), genotypes.name)
     products = cross_products(genotypes, np.arange(len(genotypes.markers)))
     if not products.matrix.trace() > NO_VARIATION * len(genotypes.labels):
         raise InputError(f"{genotypes.name} has no marker that varies between animals, so it gives no relationships.")

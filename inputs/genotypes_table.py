@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import batched, islice
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ PLINK_RAW = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 
 
 def read_dosage_table(source: Source) -> Genotypes:
-    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+    path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
     cells: Floats
     if path and path.suffix.lower() in TEXT_SUFFIXES and path.is_file() and path.stat().st_size > STREAMED_BYTES:
         with tempfile.TemporaryFile() as store:
