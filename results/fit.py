@@ -6,27 +6,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from scipy import sparse
 
 from ..common.arrays import Floats
-from ..common.errors import InputError, suggest
 from ..common.presentation.printing import Block, Printable, format_criteria
 from ..common.runtime.display import showing_progress
 from ..common.runtime.files import write_csv, write_json
 from ..common.runtime.output import Location, writing
+from ..inputs.tables import Source
 from ..model.building.model import Model
-from .effects.breeding import Effect, all_effects, combine, direct_effects, effect_table, find_effect
-from .effects.trend import Trend, genetic_trend
-from .estimates import CovarianceMatrix, Estimates
+from .effects import markers
+from .effects.breeding import all_effects, combinations_by_id, direct_effects, find_effect
+from .effects.breeding_tables import BreedingTables, Request
+from .effects.trend import Trend, cohorts_of, genetic_trend
+from .estimates import CovarianceMatrix, Estimates, derived
 from .inference_data import Group, chain_diagnostics, data_tree, tree_groups, write_tree
-from .joint_draws import DEFAULT_DRAWS, affordable_draws, choose_positions, holding_effects
+from .joint_draws import DEFAULT_DRAWS, affordable_draws, holding_effects
+from .modes import with_modes
 from .posterior import Posterior
 from .prediction import predict
 from .predictive_check import PredictiveCheck, predictive_check
-from .ratios import covariances, genetic_parameters
+from .ratios import conditions, covariances, selection
 from .ratios.captions import describe_ratios, heavy_tail_notes
+from .ratios.evolvability import evolvability
+from .ratios.genetic_parameters import Ratios
 from .report.fit_report import write_report
+from .report.methods import methods
+from .report.paper_table import PaperTable, paper_table
 from .report.shown import varying as varying
+from .report.wording import POINT_ESTIMATES, families
 from .storage import saved_fit as storage
 from .summary import named_draws, summarise
 
@@ -37,6 +44,8 @@ if TYPE_CHECKING:
 
 TREE_DRAWS = 400
 FEWEST_USEFUL_DRAWS = 40
+MOST_FILED_OBSERVATIONS = 5000
+"""Above this, posterior.nc leaves out the groups with a value for each draw and record. `to_arviz` has them."""
 
 
 class Fit(Printable):
@@ -52,7 +61,7 @@ class Fit(Printable):
         self.criteria, self.diagnostics, self.seconds = posterior.criteria, posterior.diagnostics, posterior.seconds
         self.failures = posterior.failures
         """A sentence for each diagnostic that the fit failed. Do not rely on a fit that has any."""
-        self._tables: dict[tuple[int, bool], pd.DataFrame] = {}
+        self._tables = BreedingTables(model, posterior)
 
     @cached_property
     def versions(self) -> dict[str, str]:
@@ -64,7 +73,8 @@ class Fit(Printable):
         """Every parameter of the summary, as (chains, draws)."""
         draws = named_draws(self.design, self.posterior)
         beta = {name: values for name, values in draws.items() if name.startswith("beta[")}
-        further = genetic_parameters.further_heritabilities(self.design, self.posterior)
+        further = derived(self.posterior, lambda p: Estimates("", Ratios(self.design, p).beyond_the_variances())).draws
+        further = {name: values.reshape(self.posterior.shape) for name, values in further.items()}
         return {name: values for name, values in draws.items() if name not in beta} | further | beta
 
     @cached_property
@@ -85,54 +95,95 @@ class Fit(Printable):
             table = table.join(chains[["ess", "mcse", "rhat"]].astype(float))
         return table
 
-    def summary(self) -> pd.DataFrame:
-        """The posterior mean, SD and quantiles of every parameter, and for Stan `ess`, `mcse` and `rhat`."""
-        return self._summary.copy()
+    def summary(self, *, mode: bool = False, hdi: bool | float = False) -> pd.DataFrame:
+        """The posterior mean, SD and quantiles of every parameter, and for Stan `ess`, `mcse` and `rhat`.
 
-    def heritability(self, *, include_fixed: bool = False) -> Estimates:
-        """h² on each scale, repeatability and each term's share; optionally over the fixed effects' variance too."""
-        draws = genetic_parameters.heritabilities(self.design, self.posterior, include_fixed=include_fixed)
-        caption = " ".join(describe_ratios(self.design, draws, include_fixed=include_fixed))
-        return Estimates("Heritability and shares of the variance", draws, caption)
+        On request it has the `mode`, and the highest-density interval of 95% or of the probability `hdi`.
+        """
+        return with_modes(self._summary, self.draws.values(), mode=mode, hdi=hdi)
 
-    def heritability_along(self, covariate: str, values: Iterable[float] | None = None) -> Estimates:
-        """h² and the additive variance along a random slope's covariate; by default at nine values across its range."""
-        return genetic_parameters.heritability_along(self.design, self.posterior, covariate, values)
+    def table(self, point: str = "mean", *, hdi: bool = False) -> PaperTable:
+        """The summary rounded for a paper, with the `mean`, `median` or `mode`. It has `markdown()` and `latex()`."""
+        return paper_table(self.summary(mode=True, hdi=True), point, hdi, self.scales, self.posterior.is_bayesian)
+
+    def methods(self) -> str:
+        """A paragraph that states the model, the priors, the engine and the versions."""
+        return methods(self.model, self.posterior, self.scales, self.versions)
+
+    def heritability(
+        self, *, at: Mapping[str, Any] | None = None, exposure: float | None = None, include_fixed: bool = False
+    ) -> Estimates:
+        """h² on each scale, repeatability and each term's share; optionally over the fixed effects' variance too.
+
+        They are those of the records as observed, or of the records with the columns in `at` or the `exposure` set.
+        """
+        return derived(self.posterior, lambda p: conditions.heritability(self.model, p, at, exposure, include_fixed))
+
+    def heritability_along(self, covariate: str, values: Iterable[Any] | None = None) -> Estimates:
+        """h² and the additive variance along a random slope's column; by default at nine values across its range."""
+        return derived(self.posterior, lambda p: conditions.heritability_along(self.model, p, covariate, values))
 
     def evolvability(self) -> Estimates:
-        """The additive variance over the squared mean, on the scale of the data."""
-        return genetic_parameters.evolvability(self.design, self.posterior)
+        """The additive variance over the squared mean on the scale of the data, and its root, the coefficient CV_A."""
+        return derived(self.posterior, lambda p: evolvability(self.design, p))
 
     def g_matrix(self) -> CovarianceMatrix:
         """The additive genetic covariance among the traits."""
-        return covariances.g_matrix(self.design, self.posterior)
+        return derived(self.posterior, lambda p: covariances.g_matrix(self.design, p))
+
+    def p_matrix(self) -> CovarianceMatrix:
+        """The phenotypic covariance among the traits, given the fixed effects. It has `correlations()` too."""
+        return derived(self.posterior, lambda p: covariances.p_matrix(self.design, p))
 
     def covariance(self, term: str) -> CovarianceMatrix:
         """The covariance among one term's traits and slopes: `"animal"`, `"residual"`, or a column's name."""
-        return covariances.covariance_matrix(self.design, self.posterior, term)
+        return derived(self.posterior, lambda p: covariances.covariance_matrix(self.design, p, term))
 
     def selection_response(
-        self, *, gradient: Mapping[str, float] | None = None, differential: Mapping[str, float] | None = None
+        self,
+        *,
+        gradient: Mapping[str, float] | None = None,
+        differential: Mapping[str, float] | None = None,
+        fitness: str | None = None,
     ) -> Estimates:
-        """The change of each trait's mean in a generation, from selection gradients or differentials by trait."""
-        return covariances.selection_response(self.design, self.posterior, gradient, differential)
+        """The change of each trait's mean in a generation, from selection gradients or differentials by trait.
 
-    def breeding_values(self, effect: str | None = None, *, groups: bool = True) -> pd.DataFrame:
+        Given the trait that is `fitness`, it is Robertson's response, with the additive variance of relative fitness.
+        """
+        return derived(
+            self.posterior, lambda p: selection.selection_response(self.design, p, gradient, differential, fitness)
+        )
+
+    @showing_progress()
+    def breeding_values(
+        self,
+        effect: str | None = None,
+        *,
+        groups: bool = True,
+        at: Mapping[str, Any] | None = None,
+        summed_over: Mapping[str, Iterable[Any]] | None = None,
+        new: Source | None = None,
+    ) -> pd.DataFrame:
         """Each animal's breeding value, reliability and inbreeding, recorded or not, indexed by id.
 
-        With several traits and no `effect`, their tables are stacked with a `trait` column.
-        Genetic groups are included unless `groups` is false.
+        With several traits and no `effect`, their tables are stacked with a `trait` column. Genetic groups are
+        included unless `groups` is false. With random slopes, the value may be `at` some covariates or `summed_over`
+        them. `new` is a table of id, sire and dam, whose animals take the place of the fitted ones.
         """
-        if effect is None and len(direct := direct_effects(self.design)) > 1:
-            tables = (self._table(e, groups).assign(trait=self.design.traits[e.component.trait]) for e in direct)
-            return pd.concat(tables)
-        return self._table(find_effect(self.design, effect), groups)
+        return self._tables.values(effect, Request(groups, at, summed_over, new))
 
-    def _table(self, effect: Effect, groups: bool = True) -> pd.DataFrame:
-        if (key := (effect.position, groups)) not in self._tables:
-            variance = self._summary["mean"].iloc[effect.position]
-            self._tables[key] = effect_table(effect, self.posterior, variance, groups=groups)
-        return self._tables[key].copy(deep=False)
+    @showing_progress()
+    def index(
+        self,
+        weights: Mapping[str, float],
+        *,
+        groups: bool = True,
+        at: Mapping[str, Any] | None = None,
+        summed_over: Mapping[str, Iterable[Any]] | None = None,
+        new: Source | None = None,
+    ) -> pd.DataFrame:
+        """A table like `breeding_values` for a weighted sum of traits or effects, with its own reliability."""
+        return self._tables.index(weights, Request(groups, at, summed_over, new))
 
     @showing_progress()
     def combine_breeding_values(
@@ -146,26 +197,31 @@ class Fit(Printable):
 
         Combinations of different effects with the same `draws` are joint, so their draws may be added.
         """
-        table = weights if isinstance(weights, pd.DataFrame) else pd.Series(weights).to_frame("combination")
+        return combinations_by_id(find_effect(self.design, effect), self.posterior, weights, draws)
+
+    @showing_progress()
+    def marker_effects(
+        self, effect: str | None = None, *, genotypes: Source | None = None, draws: int = DEFAULT_DRAWS
+    ) -> pd.DataFrame:
+        """The posterior mean (`effect`) and SD of one more copy of each marker's `allele`, that a genomic fit implies.
+
+        A loaded fit reads its genotypes again, from where they were or from `genotypes`.
+        """
         chosen = find_effect(self.design, effect)
-        given = sparse.coo_array(table.fillna(0).to_numpy(dtype=float).T)
-        places = given.row, chosen.locate(table.index)[given.col]
-        matrix = sparse.csr_array((given.data, places), shape=(table.shape[1], len(chosen.ids)))
-        values = combine(chosen, self.posterior, matrix, choose_positions(self.posterior, draws))
-        title = f"Combinations of breeding values ({chosen.component.label})"
-        return Estimates(title, dict(zip(map(str, table.columns), values.T, strict=True)))
+        return markers.marker_effects(chosen, self.posterior, self.model.genomic, genotypes, draws)
+
+    @showing_progress()
+    def predict_genotyped(
+        self, new: Source, effect: str | None = None, *, genotypes: Source | None = None, draws: int = DEFAULT_DRAWS
+    ) -> pd.DataFrame:
+        """The breeding values of animals that were genotyped after the fit, from a PLINK set or a table of dosages."""
+        chosen = find_effect(self.design, effect)
+        return markers.predict_genotyped(chosen, self.posterior, self.model.genomic, new, genotypes, draws)
 
     @showing_progress()
     def genetic_trend(self, cohort: str | pd.Series, effect: str | None = None, *, draws: int = DEFAULT_DRAWS) -> Trend:
         """The trend over a column of the records or the pedigree, or over a series of cohorts indexed by id."""
-        if isinstance(cohort, str):
-            animals = self.model.animal_table()
-            if cohort not in animals:
-                raise InputError(
-                    f"The records and pedigree have no column {cohort!r}. {suggest(cohort, animals.columns)}"
-                )
-            cohort = animals[cohort]
-        return genetic_trend(find_effect(self.design, effect), self.posterior, pd.Series(cohort), draws)
+        return genetic_trend(find_effect(self.design, effect), self.posterior, cohorts_of(self.model, cohort), draws)
 
     @showing_progress()
     def predict(self, records: pd.DataFrame | Location, *, draws: int = DEFAULT_DRAWS) -> pd.DataFrame:
@@ -185,14 +241,20 @@ class Fit(Printable):
 
         return posteriors({self.engine: self}, parameters)
 
+    def plot_variances(self) -> "Chart":
+        """The variance partition: each term's share of each trait's variance, with its interval."""
+        from .report.figures import variance_partition
+
+        return variance_partition(self)
+
     @showing_progress()
     def to_arviz(self, *, draws: int | None = None) -> "DataTree":
-        """An ArviZ tree. Its group `breeding_values` has 400 draws, fewer above 25,000 effects, none above 250,000."""
+        """An ArviZ tree. Its joint groups have 400 `draws`, fewer above 25,000 effects, and none above 250,000."""
         return data_tree(self._tree_groups(draws))
 
-    def _tree_groups(self, draws: int | None = None) -> dict[str, Group]:
+    def _tree_groups(self, draws: int | None = None, by_record: bool = True) -> dict[str, Group]:
         if draws is None and self._draws_unasked:
-            return tree_groups(self.design, self._thinned, self.draws, TREE_DRAWS)
+            return tree_groups(self.design, self._thinned, self.draws, TREE_DRAWS, by_record=by_record)
         return tree_groups(self.design, self.posterior, self.draws, draws or 0)
 
     @property
@@ -219,9 +281,9 @@ class Fit(Printable):
         if direct and self.posterior.effects:
             write_csv(folder / "breeding_values.csv", self.breeding_values())
         if others and self.posterior.effects:
-            tables = (self._table(effect).assign(effect=effect.component.label) for effect in others)
+            tables = (self._tables.of_effect(effect).assign(effect=effect.component.label) for effect in others)
             write_csv(folder / "genetic_effects.csv", pd.concat(tables))
-        write_tree(folder / "posterior.nc", self._tree_groups())
+        write_tree(folder / "posterior.nc", self._tree_groups(None, len(self.design.record) <= MOST_FILED_OBSERVATIONS))
         write_json(folder / "run.json", self._provenance())
         storage.write_store(folder, self.model, self.posterior, self.versions)
         write_report(self, folder, self.predictive_check() if self._draws_unasked else None)
@@ -245,12 +307,15 @@ class Fit(Printable):
         }
 
     def blocks(self) -> Iterable[Block]:
-        records, family = self.design.record_count, self.design.family
-        facts = f"{family.name} ({family.link}), {records:,} records, engine {self.engine}, seed {self.seed}"
+        facts = f"{families(self.design)}, {self.design.record_count:,} records, engine {self.engine}, seed {self.seed}"
         yield f"{self.model.formula}\n{facts}"
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
         yield self._summary
+        yield "" if self.posterior.is_bayesian else POINT_ESTIMATES
         yield " ".join(self.scales)
         yield "   ".join(f"{name} {value}" for name, value in format_criteria(self.criteria).items())
-        yield "\n".join(["Priors", *(f"  {name}: {prior}" for name, prior in self.model.prior_descriptions.items())])
+        if self.posterior.is_bayesian:
+            yield "\n".join(
+                ["Priors", *(f"  {name}: {prior}" for name, prior in self.model.prior_descriptions.items())]
+            )
         yield "\n".join(f"Note: {note}" for note in self.notes)

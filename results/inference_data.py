@@ -10,9 +10,13 @@ import numpy as np
 
 from ..common.arrays import Floats
 from ..model.design import Design
-from .effects.breeding import all_effects
-from .joint_draws import batches, choose_positions
+from ..model.families.base import Family
+from ..model.likelihood import log_likelihood
+from ..model.sampling import sample_response
+from .effects.breeding import Effect, all_effects
+from .joint_draws import as_chains, batches, choose_positions
 from .posterior import Posterior
+from .replicates import as_recorded, data_traits
 from .summary import is_constant
 
 if TYPE_CHECKING:
@@ -61,15 +65,15 @@ class Group:
 
 
 def tree_groups(
-    design: Design, posterior: Posterior, draws: Mapping[str, Floats], effect_draws: int
+    design: Design, posterior: Posterior, draws: Mapping[str, Floats], effect_draws: int, *, by_record: bool = True
 ) -> dict[str, Group]:
     """ArviZ's layout. `variance[animal]` is the variable `variance` at the coordinate `animal`, on every engine."""
-    groups = {"posterior": _posterior_group(draws), "observed_data": _observed_group(design)}
+    chains, length = as_chains(posterior)
+    split = {name: values.ravel()[: chains * length].reshape(chains, length) for name, values in draws.items()}
+    groups = {"posterior": _posterior_group(split), "observed_data": _observed_group(design)}
     if posterior.is_markov:
         groups["sample_stats"] = _draws_group({name: (SAMPLE, x) for name, x in posterior.sample_stats.items()}, {})
-    if effect_draws and any(effect.is_genetic for effect in all_effects(design)):
-        groups["breeding_values"] = _breeding_group(design, posterior, effect_draws)
-    return groups
+    return groups | (_joint_groups(design, posterior, effect_draws, by_record) if effect_draws else {})
 
 
 def data_tree(groups: Mapping[str, Group]) -> "DataTree":
@@ -126,25 +130,75 @@ def _posterior_group(draws: Mapping[str, Floats]) -> Group:
 
 
 def _observed_group(design: Design) -> Group:
+    """`response` is one table of all the traits. ArviZ's plots read the variable that each trait has besides."""
     response = np.full((design.record_count, len(design.traits)), np.nan)
-    response[design.record, design.trait] = design.response
-    return Group({"response": (("record", "trait"), response)}, _axis("trait", design.traits))
+    variables, coordinates = _by_trait(design, design.response, ())
+    for trait, (_, values) in zip(data_traits(design), variables.values(), strict=True):
+        response[design.record[design.trait == trait], trait] = values
+    table: Variable = ("record", "trait"), response[:, data_traits(design)]
+    traits = _axis("trait", [design.traits[trait] for trait in data_traits(design)])
+    return Group({"response": table} | variables, coordinates | traits | _axis("record", range(design.record_count)))
 
 
-def _breeding_group(design: Design, posterior: Posterior, count: int) -> Group:
-    """Thinned draws of the genetic effects. `posterior_draw` is the draw of the same chain that each is joint with."""
-    chains, length = posterior.shape
-    positions = choose_positions(posterior, count)
-    effects = [effect for effect in all_effects(design) if effect.is_genetic]
-    values = [np.empty((len(positions), len(effect.ids)), dtype=np.float32) for effect in effects]
-    for batch in batches(posterior, positions):
-        for effect, kept in zip(effects, values, strict=True):
-            kept[batch.rows] = effect.values(batch)
+def _by_trait(
+    design: Design, responses: Floats, leading: tuple[str, ...]
+) -> tuple[dict[str, Variable], dict[str, Variable]]:
+    """A variable for each trait, along the records that have it, from responses (..., observations)."""
     variables: dict[str, Variable] = {}
-    coordinates: dict[str, Variable] = {"posterior_draw": (SAMPLE, positions.reshape(chains, -1) % length)}
-    for effect, kept in zip(effects, values, strict=True):
-        name = effect.component.label.replace("/", "∕")  # HDF5 reads a slash as a path
+    coordinates: dict[str, Variable] = {}
+    for trait in data_traits(design):
+        response, own = design.responses[trait], design.trait == trait
+        name = _storable(response.name) + " values" * (response.name in ("response", "record", "trait", *SAMPLE))
+        dimension = "record" if own.sum() == design.record_count else f"{name} record"
+        values = as_recorded(response.family, responses[..., own])
+        variables[name] = (*leading, dimension), values.round().astype(int) if _is_whole(response.family) else values
+        coordinates[dimension] = (dimension,), design.record[own]
+    return variables, coordinates
+
+
+def _is_whole(family: Family) -> bool:
+    """ArviZ tells counts from measurements by their type."""
+    return family.is_discrete and not (as_recorded(family, np.arange(len(getattr(family, "categories", ())))) % 1).any()
+
+
+def _storable(name: str) -> str:
+    return name.replace("/", "∕")  # HDF5 reads a slash as a path
+
+
+def _joint_groups(design: Design, posterior: Posterior, count: int, by_record: bool) -> dict[str, Group]:
+    """The groups made from thinned joint draws. `posterior_draw` is the draw of the same chain that each belongs to."""
+    (chains, length), positions = as_chains(posterior), choose_positions(posterior, count, in_chains=True)
+    effects, rng = (
+        [effect for effect in all_effects(design) if effect.is_genetic],
+        np.random.default_rng(posterior.seed),
+    )
+    widths = [len(effect.ids) for effect in effects] + [design.record_count, len(design.record)] * by_record
+    arrays = [np.empty((len(positions), width), dtype=np.float32) for width in widths]
+    for batch in batches(posterior, positions):
+        found = [effect.values(batch) for effect in effects]
+        if by_record:
+            eta = design.predictor(batch.beta, batch.effects)
+            found += [log_likelihood(design, eta, batch.hyper), sample_response(design, design, rng, eta, batch.hyper)]
+        for kept, values in zip(arrays, found, strict=True):
+            kept[batch.rows] = values
+    arrays = [kept.reshape(chains, -1, kept.shape[1]) for kept in arrays]
+    contents = {"breeding_values": _by_effect(effects, arrays)} if effects else {}
+    if by_record:
+        replicates = _by_trait(design, arrays[-1], SAMPLE)
+        name, *others = replicates[0]
+        density: dict[str, Variable] = {"response" if others else name: ((*SAMPLE, "record"), arrays[-2])}
+        contents["log_likelihood"] = density, _axis("record", range(design.record_count))
+        contents["posterior_predictive"] = replicates
+    origin: dict[str, Variable] = {"posterior_draw": (SAMPLE, positions.reshape(chains, -1) % length)}
+    return {title: _draws_group(variables, origin | axes) for title, (variables, axes) in contents.items()}
+
+
+def _by_effect(effects: list[Effect], arrays: list[Floats]) -> tuple[dict[str, Variable], dict[str, Variable]]:
+    variables: dict[str, Variable] = {}
+    coordinates: dict[str, Variable] = {}
+    for effect, values in zip(effects, arrays, strict=False):
+        name = _storable(effect.component.label)
         dimension = "id" if effect.ids.equals(effects[0].ids) else f"{name} id"
         coordinates |= _axis(dimension, effect.ids)
-        variables[name] = (*SAMPLE, dimension), kept.reshape(chains, -1, len(effect.ids))
-    return _draws_group(variables, coordinates)
+        variables[name] = (*SAMPLE, dimension), values
+    return variables, coordinates

@@ -12,6 +12,7 @@ from ..model.design import Design
 from .posterior import Effects, Posterior, flat
 
 DEFAULT_DRAWS = 1000
+SPLIT_INTO = 4
 AFFORDABLE_VALUES = 10_000_000
 """How many effects are drawn for a file or a figure that nobody asked for by name."""
 
@@ -38,11 +39,20 @@ def effects_of(posterior: Posterior) -> Effects:
     return posterior.effects
 
 
-def choose_positions(posterior: Posterior, count: int) -> Integers:
-    """About `count` of the draws that have effects, evenly spaced, in order, and as many from each chain."""
+def as_chains(posterior: Posterior) -> tuple[int, int]:
+    """(chains, draws) for ArviZ. Its R-hat and rank plots need several chains, and independent draws split into any."""
+    chains, length = posterior.shape
+    return (chains, length) if chains > 1 or length < SPLIT_INTO else (SPLIT_INTO, length // SPLIT_INTO)
+
+
+def choose_positions(posterior: Posterior, count: int, *, in_chains: bool = False) -> Integers:
+    """About `count` of the draws that have effects, evenly spaced, in order, and as many from each chain.
+
+    With `in_chains`, the chains are those of `as_chains`.
+    """
     if count < 2:
         raise InputError(f"The number of draws must be at least 2, not {count}.")
-    chains, length = posterior.shape
+    chains, length = as_chains(posterior) if in_chains else posterior.shape
     available = np.sort(effects_of(posterior).available)
     by_chain = [available[available // length == chain] for chain in range(chains)]
     each = min(-(-count // chains), *map(len, by_chain))
@@ -74,7 +84,7 @@ class _HeldEffects:
 
 def holding_effects(design: Design, posterior: Posterior, count: int) -> Posterior:
     """The posterior with only `count` joint draws of the effects, held in memory: each pass costs factorisations."""
-    positions = choose_positions(posterior, count)
+    positions = choose_positions(posterior, count, in_chains=True)
     shapes = ((len(positions), term.structure.size, term.covariance.size) for term in design.terms)
     held = tuple(np.empty(shape, dtype=np.float32) for shape in shapes)
     for batch in batches(posterior, positions):

@@ -65,6 +65,10 @@ class Posterior:
     weighted: WeightedSample | None = None
     beta_marginals: Floats | None = None
     """(coefficients, MARGINAL_COLUMNS), where the engine knows them better than its draws show."""
+    estimate: Floats | None = None
+    """REML's estimates (count,), with a variance on the boundary at exactly zero. No prior has a part in them."""
+    estimate_root: Floats | None = None
+    """(count, rank): root @ root.T is the sampling covariance of `estimate`."""
     criteria: Mapping[str, float | None] = field(default_factory=dict)
     """dic, p_dic, waic, p_waic, loo (all on the deviance scale) and log_evidence; None where withheld."""
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
@@ -81,6 +85,14 @@ class Posterior:
     def shape(self) -> tuple[int, int]:
         """(chains, draws)."""
         return self.hyper.shape[0], self.hyper.shape[1]
+
+    def rate_of(self, trait: int) -> Floats:
+        """One trait's `rate`, with the chains laid end to end."""
+        return flat(self.rate)[:, trait] if self.rate.ndim == 3 else flat(self.rate)
+
+    @property
+    def is_bayesian(self) -> bool:
+        return self.estimate is None
 
     @property
     def is_markov(self) -> bool:

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..common.arrays import Floats
+from ..common.arrays import Floats, Integers
 from ..common.presentation.printing import Block, Printable
 from ..model.design import Design, trait_name
+from ..model.families.base import Family
+from ..model.sampling import sample_response
 from .joint_draws import batches, choose_positions
 from .posterior import Posterior
-from .prediction import sample_response
+from .replicates import as_recorded, data_traits, uncensored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +22,11 @@ if TYPE_CHECKING:
     from ..common.presentation.plotting import Chart
 
 BINS = 30
+CAPTION = (
+    "p is the probability that a replicate's statistic is above the observed one, ties counting half. "
+    "Near 0 or 1, the model does not reproduce that feature of the records."
+)
+CENSORED = " Each censored record has been given one value from its posterior beyond the limit."
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +35,7 @@ class Histograms:
 
     edges: Floats
     shares: Floats
+    categories: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,10 +43,7 @@ class PredictiveCheck(Printable):
     statistics: dict[str, Floats]
     """For each statistic, its observed value and then its value in each replicate."""
     histograms: dict[str, Histograms]
-    caption = (
-        "p is the probability that a replicate's statistic is above the observed one, ties counting half. "
-        "Near 0 or 1, the model does not reproduce that feature of the records."
-    )
+    caption: str = CAPTION
 
     @property
     def table(self) -> pd.DataFrame:
@@ -65,61 +70,86 @@ class PredictiveCheck(Printable):
 
 
 def _draw(panel: "Axes", histograms: Histograms) -> None:
-    from ..common.presentation.plotting import BLUE
+    from ..common.presentation.plotting import BLUE, shorten
 
     edges, centres = histograms.edges, (histograms.edges[1:] + histograms.edges[:-1]) / 2
     low, median, high = np.quantile(histograms.shares[1:], [0.025, 0.5, 0.975], axis=0)
     panel.bar(centres, histograms.shares[0], 0.9 * np.diff(edges), color="#D5D5D5", label="observed")
     panel.errorbar(centres, median, [median - low, high - median], fmt="o", ms=3, color=BLUE, label="replicates, 95%")
-    if edges[0] == -0.5:
+    if histograms.categories:
+        panel.set_xticks(centres, [shorten(name, 10) for name in histograms.categories])
+    elif edges[0] == -0.5:
         panel.locator_params(axis="x", integer=True)
 
 
 def predictive_check(design: Design, posterior: Posterior, draws: int) -> PredictiveCheck:
     rng = np.random.default_rng(posterior.seed)
-    members = [np.flatnonzero(design.trait == trait) for trait in range(len(design.traits))]
-    edges = [_edges(design, design.response[rows]) for rows in members]
-    statistics: dict[str, list[Floats]] = {}
-    shares: list[list[Floats]] = [[] for _ in members]
-
-    def measure(responses: Floats) -> None:
-        for trait, rows in enumerate(members):
-            values = responses[:, rows]
-            for name, value in _statistics(design, values).items():
-                statistics.setdefault(trait_name(design, name, trait), []).append(value)
-            shares[trait] += [_shares(row, edges[trait]) for row in values]
-
-    measure(design.response[None])
+    members = {trait: np.flatnonzero(design.trait == trait) for trait in data_traits(design)}
+    found, observed = [], None
     for batch in batches(posterior, choose_positions(posterior, draws)):
         eta = design.predictor(batch.beta, batch.effects)
-        measure(sample_response(design, rng, eta, batch.hyper, design.size, design.trait))
-    return PredictiveCheck(
-        {name: np.concatenate(values) for name, values in statistics.items()},
-        {name: Histograms(*pair) for name, *pair in zip(design.traits, edges, map(np.array, shares), strict=True)},
-    )
+        if observed is None:
+            observed = uncensored(design, rng, eta[0], batch.hyper[0])
+            measures = [_Measure.of(design, trait, rows, observed) for trait, rows in members.items()]
+            found.append([measure(observed[None]) for measure in measures])
+        replicates = sample_response(design, design, rng, eta, batch.hyper)
+        found.append([measure(replicates) for measure in measures])
+    statistics, histograms = {}, {}
+    for trait, measure, results in zip(members, measures, zip(*found, strict=True), strict=True):
+        for name in results[0][0]:
+            statistics[trait_name(design, name, trait)] = np.concatenate([values[name] for values, _ in results])
+        shares, categories = (
+            np.concatenate([shares for _, shares in results]),
+            getattr(measure.family, "categories", ()),
+        )
+        histograms[design.traits[trait]] = Histograms(measure.edges, shares, categories)
+    return PredictiveCheck(statistics, histograms, CAPTION + CENSORED * bool(design.censoring.any()))
 
 
-def _edges(design: Design, response: Floats) -> Floats:
-    if design.is_gaussian:
-        return np.linspace(response.min(), response.max(), int(np.clip(np.sqrt(len(response)), 3, BINS)) + 1)
-    # One bin beyond the records shows replicates that overshoot them.
-    top = 1 if design.is_binary else np.quantile(response, 0.995, method="higher") + 1
-    step = np.ceil((top + 1) / BINS)
-    return np.arange(0, top + 1 + step, step) - 0.5
+@dataclass(frozen=True, eq=False)
+class _Measure:
+    """Takes responses (sets, observations) to one trait's statistics and histograms."""
+
+    family: Family
+    rows: Integers
+    edges: Floats
+    is_binary: bool
+
+    @classmethod
+    def of(cls, design: Design, trait: int, rows: Integers, observed: Floats) -> "_Measure":
+        family, values = design.responses[trait].family, observed[rows]
+        is_binary = family.size_key == "trials" and bool((design.size[rows] == 1).all())
+        if not family.is_discrete:
+            edges = np.linspace(values.min(), values.max(), int(np.clip(np.sqrt(len(values)), 3, BINS)) + 1)
+        elif is_binary or family.parameter_is_vector:
+            edges = np.arange(max(values.max(), 1) + 2) - 0.5
+        else:
+            # One bin beyond the records shows replicates that overshoot them.
+            top = np.quantile(values, 0.995, method="higher") + 1
+            step = np.ceil((top + 1) / BINS)
+            edges = np.arange(0, top + 1 + step, step) - 0.5
+        return cls(family, rows, edges, is_binary)
+
+    def __call__(self, responses: Floats) -> tuple[dict[str, Floats], Floats]:
+        values = responses[:, self.rows]
+        shares = np.array([_shares(row, self.edges) for row in values])
+        return self._statistics(as_recorded(self.family, values)), shares
+
+    def _statistics(self, values: Floats) -> dict[str, Floats]:
+        found = {"mean": values.mean(axis=1)}
+        if self.is_binary:
+            return found
+        found["sd"] = values.std(axis=1)
+        if self.family.parameter_is_vector:
+            return found
+        found["maximum"] = values.max(axis=1)
+        if self.family.is_discrete:
+            return found | {"zeros": (values == 0).mean(axis=1)}
+        standard = (values - found["mean"][:, None]) / found["sd"][:, None]
+        return found | {"minimum": values.min(axis=1), "skewness": (standard * standard**2).mean(axis=1)}
 
 
 def _shares(values: Floats, edges: Floats) -> Floats:
     """The outer bins take in whatever lies beyond them."""
     bins = np.clip((values - edges[0]) / (edges[1] - edges[0]), 0, len(edges) - 2).astype(int)
     return np.bincount(bins, minlength=len(edges) - 1) / len(values)
-
-
-def _statistics(design: Design, values: Floats) -> dict[str, Floats]:
-    mean = values.mean(axis=1)
-    if design.is_binary:
-        return {"mean": mean}
-    common = {"mean": mean, "sd": values.std(axis=1), "maximum": values.max(axis=1)}
-    if not design.is_gaussian:
-        return common | {"zeros": (values == 0).mean(axis=1)}
-    standard = (values - mean[:, None]) / common["sd"][:, None]
-    return common | {"minimum": values.min(axis=1), "skewness": (standard * standard**2).mean(axis=1)}

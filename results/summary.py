@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..common.arrays import Floats
 from ..common.names import MARGINAL_COLUMNS, PROBABILITIES
 from ..model.design import Design
-from .posterior import Posterior
+from .delta_method import narrowed, widened
+from .posterior import Posterior, flat
 from .ratios.heritability import variance_ratios
 
 
@@ -21,7 +23,16 @@ def named_draws(design: Design, posterior: Posterior) -> dict[str, Floats]:
     """Every scalar parameter as (chains, draws), in the order of the summary."""
     beta = dict(zip(design.beta_names, np.moveaxis(posterior.beta, -1, 0), strict=True))
     known = {f"beta[{name}]": np.full(posterior.shape, value) for name, value in design.fixed.known.items()}
-    return hyper_draws(design, posterior.hyper, posterior.rate) | beta | known
+    derived = hyper_draws(design, narrowed(posterior).hyper, posterior.rate)
+    return (derived if posterior.is_bayesian else {name: widened(x) for name, x in derived.items()}) | beta | known
+
+
+def finest_sample(posterior: Posterior) -> tuple[Floats, Floats | None]:
+    """Hyperparameters (points, count) with their weights, or else the draws, or the one point of an estimate."""
+    if posterior.estimate is not None:
+        return posterior.estimate[None], None
+    fine = posterior.weighted
+    return (fine.hyper, fine.weights) if fine else (flat(posterior.hyper), None)
 
 
 def is_constant(draws: Floats) -> bool:
@@ -41,6 +52,12 @@ def describe(values: Floats, weights: Floats | None = None) -> Floats:
     return np.array([mean, np.sqrt(weights @ (values - mean) ** 2), *quantiles])
 
 
+def describe_normal(values: Floats) -> Floats:
+    """MARGINAL_COLUMNS of an estimate with its standard error: the limits are Wald's."""
+    mean, sd = describe(values)[:2]
+    return np.array([mean, sd, *(mean + sd * special.ndtri(PROBABILITIES))])
+
+
 def summarise(design: Design, posterior: Posterior, draws: Mapping[str, Floats] | None = None) -> pd.DataFrame:
     """MARGINAL_COLUMNS for each of `draws`, or of `named_draws`, from the finest description that the engine gave."""
     rows: dict[str, Floats] = {}
@@ -49,5 +66,6 @@ def summarise(design: Design, posterior: Posterior, draws: Mapping[str, Floats] 
     if posterior.beta_marginals is not None:
         rows |= dict(zip(design.beta_names, posterior.beta_marginals, strict=True))
     draws = draws or named_draws(design, posterior)
-    table = np.array([rows[name] if name in rows else describe(values) for name, values in draws.items()])
+    row_of = describe if posterior.is_bayesian else describe_normal
+    table = np.array([rows[name] if name in rows else row_of(values) for name, values in draws.items()])
     return pd.DataFrame(table, index=pd.Index(list(draws), name="parameter"), columns=list(MARGINAL_COLUMNS))

@@ -11,6 +11,13 @@ def _bandwidth(draws: Floats, effective: float | None) -> float:
     return 1.06 * float(spread) * (effective or draws.size) ** -0.2
 
 
+def bulk_edges(draws: Floats) -> Floats:
+    """Even bins that leave out the far tails, which would squeeze the rest into a corner."""
+    low, first, third, high = np.quantile(draws, [0.0005, 0.25, 0.75, 0.9995])
+    reach = 6 * (third - first)
+    return np.linspace(max(low, first - reach), min(high, third + reach), 257)
+
+
 def smooth_density(draws: Floats, edges: Floats, effective: float | None = None) -> Floats:
     """The density in even bins. The kernel is reflected at both ends, so that it holds at a bound such as zero."""
     step = edges[1] - edges[0]

@@ -8,17 +8,16 @@ from math import ceil
 from typing import Any
 
 import matplotlib
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..arrays import Floats
-from .density import smooth_density
+from .density import bulk_edges, smooth_density
 
 BLUE, ORANGE, INK, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#222222", "#009E73", "#CC79A7", "#8A8A8A"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, "#E69F00", "#56B4E9")
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
-ENGINE_COLOURS = {"laplace": BLUE, "laplace-classic": ORANGE, "stan": INK, "stan-marginal": GREEN}
+ENGINE_COLOURS = {"laplace": BLUE, "laplace-classic": ORANGE, "stan": INK, "stan-marginal": GREEN, "stan-plain": GREY}
 WIDTH = 9.0
 STYLE: Any = {
     "font.size": 9,
@@ -82,10 +81,7 @@ def add_legend(figure: Chart, columns: int = 5) -> None:
 
 
 def draw_density(panel: Axes, draws: Floats, colour: str, *, label: str | None = None, fill: bool = True) -> None:
-    """A smooth density that leaves out the far tails, which would squeeze the rest into a corner."""
-    low, first, third, high = np.quantile(draws, [0.0005, 0.25, 0.75, 0.9995])
-    reach = 6 * (third - first)
-    edges = np.linspace(max(low, first - reach), min(high, third + reach), 257)
+    edges = bulk_edges(draws)
     grid, density = (edges[1:] + edges[:-1]) / 2, smooth_density(draws, edges)
     if fill:
         panel.fill_between(grid, density, color=colour, alpha=0.15, linewidth=0)

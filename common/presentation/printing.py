@@ -27,7 +27,7 @@ def format_table(table: pd.DataFrame) -> pd.DataFrame:
     if {"mean", "sd", "q2.5"} <= set(table.columns):
         spread = np.minimum(table["sd"], table.get("q50", table["mean"]) - table["q2.5"]).to_numpy()
     for column in table.select_dtypes("float"):
-        if column in MARGINAL_COLUMNS:
+        if column in (*MARGINAL_COLUMNS, "mode", "hdi_low", "hdi_high"):
             text[column] = list(map(_to_precision, table[column], spread))
         else:
             text[column] = [format_number(value, 4 if column == "rhat" else 3) for value in table[column]]

@@ -1,5 +1,6 @@
-"""Breeding values: their table with reliabilities, and joint draws of any linear combination."""
+"""The random effects by name, and joint draws of any linear combination of one effect's levels."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,13 +10,15 @@ from scipy import sparse
 
 from ...common.arrays import Floats, Integers
 from ...common.errors import InputError, first_few, suggest
-from ...model.design import Component, Design, Term
+from ...model.design import Component, Design
+from ...model.term import Term
 from ...structures.matrices import Independent
-from ..joint_draws import DEFAULT_DRAWS, Batch, affordable_draws, batches, choose_positions, effects_of
-from ..posterior import Posterior, flat
-from ..ratios.heritability import ADDITIVE
+from ..estimates import Estimates
+from ..joint_draws import Batch, batches, choose_positions
+from ..posterior import Posterior
+from ..ratios.partition import ADDITIVE, NO_GENES, additive_role
 
-GENETIC_ROLES = ("animal", "sire", "maternal")
+GENETIC_ROLES = ("animal", "sire", "maternal", "social")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,9 @@ class Effect:
 
     @property
     def is_genetic(self) -> bool:
-        return self.component.role in GENETIC_ROLES or not isinstance(self.term.structure, Independent)
+        """Whether relatives share it, through the pedigree or through a matrix."""
+        structure = self.term.structure
+        return self.component.role in GENETIC_ROLES or not (isinstance(structure, Independent) or structure.parameters)
 
     @property
     def scale(self) -> float:
@@ -59,19 +64,13 @@ class Effect:
             raise InputError(f"The term {self.component.label!r} has no animals {first_few(ids[found < 0])}.")
         return found
 
-    def group_part(self, beta: Floats) -> Floats:
-        """What genetic groups add to each animal's effect, (draws, animals)."""
-        groups = self.term.groups
-        assert groups is not None
-        return beta[:, groups.columns[self.column]] @ groups.shares[self.term.private :].T
-
-    def own_part(self, batch: Batch) -> Floats:
-        return batch.effects[self.index][:, self.term.private :, self.column]
-
     def values(self, batch: Batch) -> Floats:
         """Total breeding values, (draws, animals)."""
-        own = self.own_part(batch)
-        return self.scale * (own + self.group_part(batch.beta) if self.term.groups else own)
+        private, groups = self.term.private, self.term.groups
+        own = batch.effects[self.index][:, private:, self.column]
+        return self.scale * (
+            own + batch.beta[:, groups.columns[self.column]] @ groups.shares[private:].T if groups else own
+        )
 
 
 def all_effects(design: Design) -> list[Effect]:
@@ -79,15 +78,16 @@ def all_effects(design: Design) -> list[Effect]:
     return sorted(effects, key=lambda effect: effect.position)
 
 
+def additive_effects(design: Design, trait: int) -> list[Effect]:
+    """The intercept and slopes of the trait's animal term, or without one of its sire term."""
+    wanted = trait, additive_role(design, trait)
+    return [effect for effect in all_effects(design) if (effect.component.trait, effect.component.role) == wanted]
+
+
 def direct_effects(design: Design) -> list[Effect]:
-    """Each trait's breeding value: from the animal term, or without one from the sire term."""
-    intercepts = [effect for effect in all_effects(design) if effect.component.slope is None]
-    chosen: dict[int, Effect] = {}
-    for role in ADDITIVE:
-        for effect in intercepts:
-            if effect.component.role == role:
-                chosen.setdefault(effect.component.trait, effect)
-    return [chosen[trait] for trait in sorted(chosen)]
+    """Each trait's breeding value: the intercept among its `additive_effects`."""
+    every = (effect for trait in range(len(design.traits)) for effect in additive_effects(design, trait))
+    return [effect for effect in every if effect.component.slope is None]
 
 
 def find_effect(design: Design, name: str | None) -> Effect:
@@ -99,7 +99,7 @@ def find_effect(design: Design, name: str | None) -> Effect:
     choices |= {effect.component.label: effect for effect in all_effects(design)}
     genetic = [repr(effect.component.label) for effect in all_effects(design) if effect.is_genetic]
     if name is None and not genetic:
-        raise InputError("The model has no breeding values. Add `animal(id)` or `sire(sire)` to its formula.")
+        raise InputError(NO_GENES)
     if name is None:
         raise InputError(f"The model has no single breeding value. Name one of its effects: {first_few(genetic)}.")
     if name not in choices:
@@ -107,40 +107,17 @@ def find_effect(design: Design, name: str | None) -> Effect:
     return choices[name]
 
 
-def heritable_effects(design: Design) -> list[Effect]:
-    return direct_effects(design) or [find_effect(design, None)]  # which explains that there is none
-
-
-def effect_table(effect: Effect, posterior: Posterior, variance: float, *, groups: bool = True) -> pd.DataFrame:
-    """Marginals, with the reliability 1 − PEV/(K[i, i]·variance) of the part that is not due to genetic groups."""
-    effects_of(posterior)
-    term = effect.term
-    mean, sd, low, _, high = posterior.marginals[effect.index][term.private :, effect.column].T
-    diagonal = term.structure.diagonal[term.private :]
-    reliability = np.clip(1 - sd**2 / (diagonal * variance), 0, 1)
-    if groups and term.groups:
-        total_mean, total_sd = _with_groups(effect, posterior, mean, sd)
-        low, high = (total_mean + (limit - mean) * total_sd / sd for limit in (low, high))
-        mean, sd = total_mean, total_sd
-    columns = {"mean": mean, "sd": sd, "q2.5": low, "q97.5": high}
-    columns = {name: effect.scale * values for name, values in columns.items()} | {"reliability": reliability}
-    return pd.DataFrame(columns | ({"inbreeding": diagonal - 1} if effect.is_genetic else {}), index=effect.ids)
-
-
-def _with_groups(effect: Effect, posterior: Posterior, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
-    """The mean and SD of own plus group part. Only the correlation of the two is taken from joint draws."""
-    groups = effect.term.groups
-    assert groups is not None
-    shares, values = groups.shares[effect.term.private :], flat(posterior.beta)[:, groups.columns[effect.column]]
-    group_mean = shares @ values.mean(axis=0)
-    group_variance = ((shares @ np.atleast_2d(np.cov(values.T))) * shares).sum(axis=1)
-    sums = np.zeros((3, len(mean)))
-    count = max(200, affordable_draws(effect.design, 2 * DEFAULT_DRAWS))
-    for batch in batches(posterior, choose_positions(posterior, count)):
-        own, shared = effect.own_part(batch) - mean, effect.group_part(batch.beta) - group_mean
-        sums += [(own * shared).sum(axis=0), (own**2).sum(axis=0), (shared**2).sum(axis=0)]
-    correlation = sums[0] / np.sqrt(np.maximum(sums[1] * sums[2], np.finfo(float).tiny))
-    return mean + group_mean, np.sqrt(sd**2 + group_variance + 2 * correlation * sd * np.sqrt(group_variance))
+def combinations_by_id(
+    effect: Effect, posterior: Posterior, weights: Mapping[str, float] | pd.Series | pd.DataFrame, draws: int
+) -> Estimates:
+    """A data frame has ids in its index, and one combination in each column."""
+    table = weights if isinstance(weights, pd.DataFrame) else pd.Series(weights).to_frame("combination")
+    given = sparse.coo_array(table.fillna(0).to_numpy(dtype=float).T)
+    places = given.row, effect.locate(table.index)[given.col]
+    matrix = sparse.csr_array((given.data, places), shape=(table.shape[1], len(effect.ids)))
+    values = combine(effect, posterior, matrix, choose_positions(posterior, draws))
+    title = f"Combinations of breeding values ({effect.component.label})"
+    return Estimates(title, dict(zip(map(str, table.columns), values.T, strict=True)))
 
 
 def combine(effect: Effect, posterior: Posterior, weights: sparse.csr_array, positions: Integers) -> Floats:

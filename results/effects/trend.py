@@ -9,9 +9,10 @@ import pandas as pd
 from scipy import sparse, special
 
 from ...common.arrays import Floats, Integers
-from ...common.errors import InputError, first_few
+from ...common.errors import InputError, first_few, suggest
 from ...common.names import MARGINAL_COLUMNS, kind_of
 from ...common.presentation.printing import Block, Printable
+from ...model.building.model import Model
 from ...model.design import Design
 from ..estimates import Estimates
 from ..joint_draws import choose_positions
@@ -103,6 +104,16 @@ def slope_weights(cohorts: pd.Index) -> Floats:
     return centred / (centred @ centred)
 
 
+def cohorts_of(model: Model, cohort: str | pd.Series) -> pd.Series:
+    """By id, from a column of the records or the pedigree, or as given."""
+    if not isinstance(cohort, str):
+        return pd.Series(cohort)
+    animals = model.animal_table()
+    if cohort not in animals:
+        raise InputError(f"The records and pedigree have no column {cohort!r}. {suggest(cohort, animals.columns)}")
+    return animals[cohort]
+
+
 def genetic_trend(effect: Effect, posterior: Posterior, cohorts: pd.Series, draws: int) -> Trend:
     """`cohorts` is indexed by id. Animals without a cohort are left out."""
     column, term = str(cohorts.name or "cohort"), effect.term
@@ -130,9 +141,11 @@ def _cohort_codes(cohorts: pd.Series, ids: pd.Index, column: str) -> tuple[Integ
     if cohorts.index.has_duplicates:
         raise InputError(f"Give each animal one cohort; {first_few(cohorts.index[cohorts.index.duplicated()])} repeat.")
     given = cohorts.reindex(ids)
-    numbers = pd.to_numeric(given, errors="coerce")
+    numbers = _as_numbers(given)
     if len(words := given[numbers.isna() & given.notna()].unique()):
-        raise InputError(f"Cohorts must be numbers, such as years of birth, and {column!r} has {first_few(words)}.")
+        raise InputError(
+            f"Cohorts must be numbers or dates, such as 2015 or 2015-03-01, and {column!r} has {first_few(words)}."
+        )
     member, labels = pd.factorize(numbers, sort=True)
     if len(labels) < 2:
         raise InputError(
@@ -141,17 +154,36 @@ def _cohort_codes(cohorts: pd.Series, ids: pd.Index, column: str) -> tuple[Integ
     return member, (labels.astype(int) if (labels % 1 == 0).all() else labels).rename(column)
 
 
+def _as_numbers(given: pd.Series) -> pd.Series:
+    """A date stands for its calendar year, and a duration for its days. Whatever is neither becomes NaN."""
+    cells = given.astype(object).infer_objects()
+    if pd.api.types.is_timedelta64_dtype(cells):
+        return cells / pd.Timedelta(days=1)
+    text = cells.astype(str).str.strip()
+    # In these forms the year is plain, whichever of the other two numbers is the month.
+    found = text.str.extract(r"^(?:(\d{4})[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,9}[-/.](\d{4}))(?:[ T].*)?$")
+    years = found[0].fillna(found[1])
+    return pd.to_numeric(years if years.notna().any() else text, errors="coerce")
+
+
 def _context(effect: Effect, posterior: Posterior, member: Integers, column: str) -> pd.DataFrame:
     """The records' view of each cohort, indexed by its code."""
     design = effect.design
-    rows = pd.DataFrame({"response": design.response, "size": design.size, "count": 1})
+    family, chosen = design.responses[effect.component.trait].family, design.trait == effect.component.trait
+    levels = effect.term.level[:, effect.column]
+    used = np.flatnonzero(chosen & (effect.term.weight[:, effect.column] != 0) & (member[levels] >= 0))
     year = _year_effect(design, posterior, column)
-    rows["year"] = 0 if year is None else year
-    cohort = member[effect.term.level[:, effect.column]]
-    used = (design.trait == effect.component.trait) & (cohort >= 0)
-    sums = rows[used].groupby(cohort[used]).sum()
-    mean = sums.response / sums["count"] if design.is_gaussian else design.family.rough_eta(sums.response, sums["size"])
-    context = pd.DataFrame({"phenotype": mean} | ({} if year is None else {"year_effect": sums.year / sums["count"]}))
+    rows = pd.DataFrame({"response": design.response[used], "size": design.size[used]}, index=member[levels[used]])
+    if family.size_key:
+        sums = rows.groupby(level=0).sum()
+        phenotype = pd.Series(family.rough_eta(sums.response.to_numpy(), sums["size"].to_numpy()), sums.index)
+    else:
+        phenotype = (
+            pd.Series(family.rough_eta(design.response[used], design.size[used]), rows.index).groupby(level=0).mean()
+        )
+    context = phenotype.to_frame("phenotype")
+    if year is not None:
+        context["year_effect"] = pd.Series(year[used], rows.index).groupby(level=0).mean()
     return context - context.mean()
 
 

@@ -1,81 +1,101 @@
-"""Covariance matrices among traits and effects, and the response to selection that they imply."""
-
-from collections.abc import Mapping
+"""Covariance matrices among traits, and among the components of a term."""
 
 import numpy as np
 
-from ...common.arrays import Floats
-from ...common.errors import InputError, first_few, suggest
-from ...model.design import Design
-from ..effects.breeding import Effect, all_effects, heritable_effects
-from ..estimates import CovarianceMatrix, Estimates
+from ...common.arrays import Floats, upper_triangle
+from ...common.errors import InputError, suggest
+from ...model.design import NO_RESIDUAL, Design
+from ..estimates import CovarianceMatrix
 from ..posterior import Posterior, flat
+from .heritability import link_variance, partitions
+from .loadings import Rows, among, mean_loadings, row_sums
+from .partition import NO_GENES, additive_scale, heritable_traits
 
 
-def covariance_among(effects: list[Effect], hyper: Floats) -> Floats:
-    """(draws, effects, effects). Effects of different terms are independent."""
-    result = np.zeros((len(hyper), len(effects), len(effects)))
-    for index in {effect.index for effect in effects}:
-        places = np.array([place for place, effect in enumerate(effects) if effect.index == index])
-        columns = np.array([effects[place].column for place in places])
-        matrix = effects[places[0]].term.covariance.matrix(hyper)
-        result[:, places[:, None], places] = matrix[:, columns[:, None], columns]
+def trait_loadings(design: Design, rows: Rows) -> Floats:
+    """(traits, traits, hyperparameters): the mean loadings of each variance and covariance among the traits."""
+    count = len(design.traits)
+    result = np.zeros((count, count, len(design.hyper_names)))
+    for i, j in zip(*upper_triangle(count), strict=True):
+        first, second = rows.pairs(i, j)
+        together = mean_loadings(design, rows, first, second)[0] if len(first) else _apart(design, rows, i, j)
+        result[i, j] = result[j, i] = together
     return result
 
 
+def _apart(design: Design, rows: Rows, first: int, second: int) -> Floats:
+    """For traits that no record has together, as of two sexes: a record at the mean covariates of each."""
+    result = np.zeros(len(design.hyper_names))
+    for term, matrices in zip(design.terms, rows.matrices, strict=True):
+        parts = [design.components[position] for position in term.covariance.variances]
+        means = [row_sums(z)[rows.trait == part.trait].mean() for z, part in zip(matrices, parts, strict=True)]
+        for c, d in np.ndindex(len(parts), len(parts)):
+            if (parts[c].trait, parts[d].trait, parts[c].term) == (first, second, parts[d].term):
+                result[term.covariance.position(c, d)] += means[c] * means[d]
+    return result
+
+
+def additive_covariance(design: Design, hyper: Floats, rows: Rows | None = None) -> Floats:
+    """G (draws, traits, traits) in the records, with zeros for a trait that has no genetic term."""
+    weights = trait_loadings(design, rows or Rows.of(design)) * additive_scale(design)
+    return np.tensordot(design.with_covariances(hyper), weights, (-1, -1))
+
+
 def g_matrix(design: Design, posterior: Posterior) -> CovarianceMatrix:
-    effects = heritable_effects(design)
-    scale = np.array([effect.scale for effect in effects])
-    traits = tuple(design.traits[effect.component.trait] for effect in effects)
-    draws = covariance_among(effects, flat(posterior.hyper)) * np.outer(scale, scale)
-    return CovarianceMatrix("Additive genetic covariance (G)", traits, draws)
+    if not (traits := heritable_traits(design)):
+        raise InputError(NO_GENES)
+    draws = additive_covariance(design, flat(posterior.hyper))[:, traits][:, :, traits]
+    return CovarianceMatrix("Additive genetic covariance (G)", tuple(design.traits[k] for k in traits), draws)
+
+
+def p_matrix(design: Design, posterior: Posterior) -> CovarianceMatrix:
+    """On the link scale. Its diagonal is the denominator of h²."""
+    hyper, rows = flat(posterior.hyper), Rows.of(design)
+    covariances = design.with_covariances(hyper)
+    draws = np.tensordot(covariances, trait_loadings(design, rows), (-1, -1)) + _residual_covariance(design, hyper)
+    for trait, parts in enumerate(partitions(design)):
+        link = link_variance(design, hyper, posterior.rate_of(trait), trait)
+        draws[:, trait, trait] = covariances @ parts.random + link
+    return CovarianceMatrix("Phenotypic covariance (P)", design.traits, draws)
+
+
+def _residual_covariance(design: Design, hyper: Floats) -> Floats:
+    """(draws, traits, traits): the mean over the records, whose groups may have their own variances."""
+    rows, result = Rows.of(design), np.zeros((len(hyper), len(design.traits), len(design.traits)))
+    for block in design.residuals:
+        traits, correlation = design.traits_of(block), block.correlation(hyper)
+        for i, j in np.ndindex(block.size, block.size):
+            groups = design.noise.position[np.array(rows.pairs(traits[i], traits[j]))]
+            pairs, counts = np.unique(groups, axis=1, return_counts=True)
+            scale = np.sqrt(hyper[:, pairs[0]] * hyper[:, pairs[1]]) @ counts / max(counts.sum(), 1)
+            result[:, traits[i], traits[j]] = correlation[..., i, j] * scale
+    return result
 
 
 def covariance_matrix(design: Design, posterior: Posterior, name: str) -> CovarianceMatrix:
     """Of the residuals, or of the effects whose label starts with `name` and of those correlated with them."""
-    hyper, effects = flat(posterior.hyper), all_effects(design)
-    if name == "residual" and design.is_gaussian:
-        return CovarianceMatrix("Residual covariance", design.traits, design.residual_matrix(hyper))
-    terms = [effect.component.term for effect in effects]
-    if name not in terms:
-        raise InputError(f"The model has no term {name!r}. {suggest(name, terms + ['residual'] * design.is_gaussian)}")
-    indices = {effect.index for effect, term in zip(effects, terms, strict=True) if term == name}
-    chosen = [effect for effect in effects if effect.index in indices]
-    labels = tuple(effect.component.label for effect in chosen)
-    return CovarianceMatrix(f"Covariance of the {name} effects", labels, covariance_among(chosen, hyper))
+    hyper, names = flat(posterior.hyper), list(dict.fromkeys(component.term for component in design.components))
+    if name not in names:
+        raise InputError(f"The model has no term {name!r}. {suggest(name, names)}")
+    if name == "residual":
+        return _residual_matrix(design, hyper)
+    blocks = [term.covariance for term in design.terms]
+    blocks = [block for block in blocks if any(design.components[k].term == name for k in block.variances)]
+    chosen = sorted(position for block in blocks for position in block.variances)
+    draws = np.zeros((len(hyper), len(chosen), len(chosen)))
+    for block in blocks:
+        places = np.searchsorted(chosen, block.variances)
+        draws[:, places[:, None], places] = block.matrix(hyper)
+    labels = tuple(design.components[position].label for position in chosen)
+    return CovarianceMatrix(f"Covariance of the {name} effects", labels, draws)
 
 
-def selection_response(
-    design: Design, posterior: Posterior, gradient: Mapping[str, float] | None, differential: Mapping[str, float] | None
-) -> Estimates:
-    """The breeder's equation: G·gradient, or G·P⁻¹·differential."""
-    given = gradient or differential
-    if not given or (gradient and differential):
-        raise InputError("Give either `gradient` or `differential`, as a value for each trait under selection.")
-    genetic = g_matrix(design, posterior)
-    for trait in given.keys() - set(genetic.labels):
-        raise InputError(f"The model has no heritable trait {trait!r}. {suggest(trait, genetic.labels)}")
-    strength = np.array([float(given.get(trait, 0)) for trait in genetic.labels])[:, None]
-    if differential:
-        if missing := [trait for trait in genetic.labels if trait not in differential]:
-            raise InputError(f"A differential includes indirect selection, so give one for {first_few(missing)} too.")
-        strength = np.linalg.solve(_phenotypic_matrix(design, posterior), strength)
-    change = (genetic.draws @ strength)[..., 0]
-    units = "the units of each trait" if design.is_gaussian else f"units of the {design.family.link} scale"
-    draws = {f"response[{trait}]": values for trait, values in zip(genetic.labels, change.T, strict=True)}
-    return Estimates("Predicted response to selection", draws, f"The change of the mean in one generation, in {units}.")
-
-
-def _phenotypic_matrix(design: Design, posterior: Posterior) -> Floats:
-    if not design.is_gaussian:
-        raise InputError("A selection differential needs Gaussian traits. Give the `gradient` on the latent scale.")
-    hyper = flat(posterior.hyper)
-    effects = [effect for effect in all_effects(design) if effect.component.slope is None]
-    loading = np.array([[effect.component.trait == trait for effect in effects] for trait in range(len(design.traits))])
-    return loading @ within_record(effects, hyper) @ loading.T + design.residual_matrix(hyper)
-
-
-def within_record(effects: list[Effect], hyper: Floats) -> Floats:
-    """The covariance of the effects on one record. An animal shares half of its genes with its dam."""
-    maternal = np.array([effect.component.role == "maternal" for effect in effects])
-    return covariance_among(effects, hyper) * np.where(maternal[:, None] == maternal, 1, 0.5)
+def _residual_matrix(design: Design, hyper: Floats) -> CovarianceMatrix:
+    """Among the traits that have a residual, whether on its own or within a term."""
+    within_terms = np.array([part.role == "residual" for part in design.components])
+    weights = trait_loadings(design, Rows.of(design)) * among(design, within_terms)
+    draws = np.tensordot(design.with_covariances(hyper), weights, (-1, -1))
+    draws += _residual_covariance(design, hyper) * (1 - np.eye(len(design.traits)))
+    traits = np.unique(design.trait[design.noise.position != NO_RESIDUAL])
+    labels = tuple(design.traits[trait] for trait in traits)
+    return CovarianceMatrix("Residual covariance", labels, draws[:, traits][:, :, traits])

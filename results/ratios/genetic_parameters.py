@@ -1,110 +1,149 @@
-"""Heritabilities beyond the plain latent ratio, and evolvability."""
+"""Heritabilities that need more than the variances: on other scales, and at given covariates or exposures."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import special
 
-from ...common.arrays import Floats
-from ...common.errors import InputError, suggest
+from ...common.arrays import Floats, Integers
+from ...common.errors import InputError
 from ...model.design import Design, trait_name
-from ..effects.breeding import Effect, all_effects, direct_effects, heritable_effects
-from ..estimates import Estimates
 from ..posterior import Posterior, flat
-from .covariances import within_record
-from .fixed_part import fixed_part
-from .heritability import additive_variance, latent_variance, variance_ratios
-from .observed_scale import observed_scale
+from .covariances import additive_covariance
+from .heritability import detailed_name, link_variance, partitions, ratio, shares_first, trait_ratios
+from .loadings import Rows
+from .observed_scale import mean_rate, observed_scales, offsets_as_exposure
+from .partition import ADDITIVE, Partition, additive_role, factor_levels, heritable_traits, partition
+from .selection import observed_traits
+from .strata import fixed_moments
 
 FAR_FROM_ONE = 0.1
+"""How far the recorded animals' genetic variance must be from the base population's for `h2_scaled` to appear."""
 
 
-def sample_scale(effect: Effect) -> float:
+def sample_scale(design: Design, trait: int) -> float:
     """mean(diag K) − mean(K) among the recorded animals: their genetic variance, in units of the base population's."""
-    term = effect.term
-    share = np.zeros(term.structure.size)
-    share[term.level[term.weight[:, effect.column] != 0, effect.column]] = 1
-    share /= share.sum()
-    return float(share @ (term.structure.diagonal - term.structure.multiply(share)))
+    role = additive_role(design, trait)
+    for term in design.terms:
+        parts = (design.components[position] for position in term.covariance.variances)
+        own = [z for z, part in zip(term.matrices, parts, strict=True) if (part.role, part.trait) == (role, trait)]
+        if own:
+            recorded = np.bincount(np.concatenate([z.indices for z in own]), minlength=term.structure.size) > 0
+            share = recorded / recorded.sum()
+            return float(share @ (term.structure.diagonal - term.structure.multiply(share)))
+    return 1.0
 
 
-def further_heritabilities(design: Design, posterior: Posterior, *, include_fixed: bool = False) -> dict[str, Floats]:
-    """`h2_observed` for a non-Gaussian family, and `h2_scaled` where `sample_scale` is far from 1."""
-    hyper, draws = flat(posterior.hyper), {}
-    for effect in direct_effects(design):
-        trait = effect.component.trait
-        additive = additive_variance(design, hyper, trait)
-        if not design.is_gaussian:
-            observed = observed_scale(design, hyper, fixed_part(design, posterior.beta))
-            draws["h2_observed"] = observed.slope**2 * additive / observed.variance
-        if abs((scale := sample_scale(effect)) - 1) > FAR_FROM_ONE:
-            change = (scale - 1) * hyper[:, effect.position]
-            total = _denominator(design, posterior, trait, include_fixed) + change
-            draws[trait_name(design, "h2_scaled", trait)] = (additive + effect.scale**2 * change) / total
-    return {name: values.reshape(posterior.shape) for name, values in draws.items()}
+def at_exposure(design: Design, rows: Rows, exposure: float) -> Rows:
+    """The rows with this exposure for every count, in the place of its own exposure and offset."""
+    counts = np.array([response.family.size_key == "exposure" for response in design.responses])[rows.trait]
+    if not counts.any():
+        raise InputError("`exposure` is for counts, and the model has none.")
+    if isinstance(exposure, bool) or not isinstance(exposure, int | float | np.number) or not 0 < exposure < np.inf:
+        raise InputError(f"`exposure` must be a number above zero, not {exposure!r}.")
+    if design.fixed.known and (rows.size[counts] == 1).all():
+        raise InputError("With known coefficients, `exposure` needs the model's key of that name. Or give `at`.")
+    rows = offsets_as_exposure(design, rows)
+    return replace(rows, size=np.where(counts, exposure, rows.size))
 
 
-def _denominator(design: Design, posterior: Posterior, trait: int, include_fixed: bool) -> Floats:
-    total = latent_variance(design, flat(posterior.hyper), flat(posterior.rate), trait)
-    return total + fixed_part(design, posterior.beta, trait).overall_variance if include_fixed else total
+@dataclass(frozen=True, eq=False)
+class Ratios:
+    """Draws of the ratios in a design's own records, or in those records as `changed` to other covariates."""
 
+    design: Design
+    posterior: Posterior
+    changed: Rows | None = None
+    include_fixed: bool = False
+    """Whether the denominator has the variance of the fixed effects."""
 
-def heritabilities(design: Design, posterior: Posterior, *, include_fixed: bool) -> dict[str, Floats]:
-    """Every ratio of variances, with or without the fixed effects' variance below the line."""
-    ratios = variance_ratios(design, flat(posterior.hyper), flat(posterior.rate))
-    for trait in range(len(design.traits) if include_fixed else 0):
-        shrink = _denominator(design, posterior, trait, False) / _denominator(design, posterior, trait, True)
-        own = {f"share[{component.label}]" for component in design.components if component.trait == trait}
-        own |= {trait_name(design, name, trait) for name in ("h2", "h2_total", "repeatability")}
-        ratios |= {name: ratios[name] * shrink for name in own & ratios.keys()}
-    return ratios | further_heritabilities(design, posterior, include_fixed=include_fixed)
+    @cached_property
+    def rows(self) -> Rows:
+        return self.changed or Rows.of(self.design)
 
+    @cached_property
+    def hyper(self) -> Floats:
+        return flat(self.posterior.hyper)
 
-def evolvability(design: Design, posterior: Posterior) -> Estimates:
-    """Houle's I_A = V_A / mean², on the scale of the data."""
-    hyper, draws = flat(posterior.hyper), {}
-    for effect in heritable_effects(design):
-        trait = effect.component.trait
-        fixed = fixed_part(design, posterior.beta, trait)
-        if not design.is_gaussian:
-            observed = observed_scale(design, hyper, fixed)
-            per_mean = observed.slope / observed.mean
-        elif design.response[design.trait == trait].min() < 0:
-            raise InputError(
-                f"{design.traits[trait]} has negative values, and evolvability needs a trait with a true zero. "
-                "Fit the trait before it was centred."
-            )
-        else:
-            per_mean = 1 / fixed.overall_mean
-        draws[trait_name(design, "evolvability", trait)] = additive_variance(design, hyper, trait) * per_mean**2
-    return Estimates("Evolvability", draws, "The additive variance over the squared mean, on the scale of the data.")
+    @cached_property
+    def covariances(self) -> Floats:
+        return self.design.with_covariances(self.hyper)
 
+    @cached_property
+    def parts(self) -> list[Partition]:
+        if self.changed is None:
+            return partitions(self.design)
+        return [partition(self.design, self.changed, trait) for trait in range(len(self.design.traits))]
 
-def heritability_along(
-    design: Design, posterior: Posterior, covariate: str, values: Iterable[float] | None
-) -> Estimates:
-    """h² and the additive variance at values of a random slope's covariate; by default, across the records' range."""
-    effects, hyper = all_effects(design), flat(posterior.hyper)
-    slopes = {effect.component.slope: effect for effect in effects if effect.component.slope}
-    if covariate not in slopes:
-        hint = suggest(covariate, slopes) if slopes else "It has no random slopes."
-        raise InputError(f"The model has no random slope on {covariate!r}. {hint}")
-    if values is None:
-        slope = slopes[covariate]
-        recorded = slope.term.weight[design.trait == slope.component.trait, slope.column]
-        values = np.linspace(recorded.min(), recorded.max(), 9)
-    values, ratios, variances = list(values), {}, {}
-    for direct in heritable_effects(design):
-        trait = direct.component.trait
-        own = [e for e in effects if e.component.trait == trait and e.component.slope in (None, covariate)]
-        covariance = within_record(own, hyper)
-        sloped = np.array([effect.component.slope is not None for effect in own])
-        genetic = direct.scale * np.array([effect.component.role == direct.component.role for effect in own])
-        rest = latent_variance(design, hyper, flat(posterior.rate), trait) - covariance @ ~sloped @ ~sloped
-        for value in values:
-            loading = np.where(sloped, value, 1.0)
-            additive = covariance @ (loading * genetic) @ (loading * genetic)
-            label = f"{design.traits[trait]}, " * (len(design.traits) > 1) + f"{covariate}={value:.6g}"
-            ratios[f"h2[{label}]"] = additive / (rest + covariance @ loading @ loading)
-            variances[f"additive_variance[{label}]"] = additive
-    caption = "On the scale and with the denominator of h2. Any other random slope is held at zero."
-    return Estimates(f"Heritability along {covariate}", ratios | variances, caption)
+    @cached_property
+    def rests(self) -> list[Floats]:
+        return [self._rest(trait, self.rows.having(trait)) for trait in range(len(self.design.traits))]
+
+    def all(self, held: Mapping[str, object] | None = None) -> dict[str, Floats]:
+        """There are no rows by level for a factor that is `held` at one value."""
+        found: dict[str, Floats] = {}
+        for trait, parts in enumerate(self.parts):
+            found |= trait_ratios(self.design, trait, parts, self.covariances, self.rests[trait])
+            found |= {} if held else self.by_level(trait)
+        return shares_first(found) | self.on_other_scales()
+
+    def beyond_the_variances(self) -> dict[str, Floats]:
+        """Those that `variance_ratios` does not give."""
+        counts = [trait for trait, response in enumerate(self.design.responses) if response.family.needs_rate]
+        return {name: x for trait in counts for name, x in self.by_level(trait).items()} | self.on_other_scales()
+
+    def additive_and_h2(self, trait: int) -> tuple[Floats, Floats]:
+        additive = self.covariances @ self.parts[trait].additive
+        return additive, ratio(additive, self.covariances @ self.parts[trait].random + self.rests[trait])
+
+    def by_level(self, trait: int) -> dict[str, Floats]:
+        levels, found = factor_levels(self.design, trait), {}
+        for level, (additive, random) in self.parts[trait].additive_and_random_by_level.items():
+            total = self.covariances @ random + self._rest(trait, levels[level])
+            found[detailed_name(self.design, "h2", trait, level)] = ratio(self.covariances @ additive, total)
+        return found
+
+    def on_other_scales(self) -> dict[str, Floats]:
+        """`h2_latent` and `h2_observed` where the link scale is not the data's, and `h2_scaled` where it matters."""
+        design, found = self.design, {}
+        for trait in heritable_traits(design):
+            parts, role = self.parts[trait], additive_role(design, trait)
+            additive, random = self.covariances @ parts.additive, self.covariances @ parts.random
+            if not design.responses[trait].family.is_exact:
+                latent = random + self._fixed_variance(self.rows.having(trait))
+                found[trait_name(design, "h2_latent", trait)] = ratio(additive, latent)
+            if abs((scale := sample_scale(design, trait)) - 1) > FAR_FROM_ONE:
+                total = random + self.rests[trait] + (scale - 1) * additive / ADDITIVE[role or "animal"]
+                found[trait_name(design, "h2_scaled", trait)] = ratio(scale * additive, total)
+        if traits := [trait for trait in observed_traits(design) if not design.responses[trait].family.is_exact]:
+            genetic = additive_covariance(design, self.hyper, self.rows)
+            for trait in traits:
+                for name, observed in observed_scales(design, self.rows, trait, self.hyper, self._beta).items():
+                    label = "h2_observed" if (name,) == design.traits else f"h2_observed[{name}]"
+                    found[label] = ratio(observed.additive_variance(genetic), observed.variance)
+        return found
+
+    @property
+    def _beta(self) -> Floats:
+        return flat(self.posterior.beta)
+
+    def _rest(self, trait: int, chosen: Integers) -> Floats:
+        """What the denominator of these observations has beyond the random variances."""
+        return link_variance(self.design, self.hyper, self._rate(trait, chosen), trait) + self._fixed_variance(chosen)
+
+    def _fixed_variance(self, chosen: Integers) -> Floats | float:
+        if not self.include_fixed:
+            return 0.0
+        return fixed_moments(offsets_as_exposure(self.design, self.rows), chosen, self._beta)[1]
+
+    def _rate(self, trait: int, chosen: Integers) -> Floats:
+        """The records' own λ, moved on the link scale by as much as the model expects these observations to differ."""
+        family, rate, own = self.design.responses[trait].family, self.posterior.rate_of(trait), Rows.of(self.design)
+        if not family.needs_rate or (self.changed is None and len(chosen) == len(own.having(trait))):
+            return rate
+        link = np.log if family.link == "log" else special.logit
+        after = mean_rate(self.design, self.rows, chosen, self.hyper, self._beta)
+        before = mean_rate(self.design, own, own.having(trait), self.hyper, self._beta)
+        return family.inverse_link(link(rate) + link(after) - link(before))

@@ -1,12 +1,27 @@
-"""Heritability and the other ratios of variances, on the latent scale, for any array of draws."""
+"""Heritability and the other ratios of variances on the link scale, for any array of draws.
+
+Each is the records' mean variance from some terms over their mean total variance. The means are taken once for a
+design, so a call costs a few products with the hyperparameters.
+"""
+
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ...common.arrays import Floats
+from ...common.names import join_label
 from ...model.design import Design, Role, trait_name
+from .loadings import Rows
+from .partition import Partition, partition
 
-ADDITIVE = {"animal": 1.0, "sire": 4.0}
-"""The additive variance for each unit of a term's variance."""
+_PARTITIONS: WeakKeyDictionary[Design, list[Partition]] = WeakKeyDictionary()
+
+
+def partitions(design: Design) -> list[Partition]:
+    """Of each trait, in the design's own records."""
+    if design not in _PARTITIONS:
+        _PARTITIONS[design] = [partition(design, Rows.of(design), trait) for trait in range(len(design.traits))]
+    return _PARTITIONS[design]
 
 
 def positions(design: Design, trait: int, *roles: Role) -> list[int]:
@@ -18,56 +33,54 @@ def positions(design: Design, trait: int, *roles: Role) -> list[int]:
     ]
 
 
-def additive_variance(design: Design, hyper: Floats, trait: int = 0) -> Floats:
-    """From the animal term, or without one from the sire term."""
-    chosen = positions(design, trait, "animal") or positions(design, trait, "sire")
-    return hyper[..., chosen] @ np.array([ADDITIVE[design.components[position].role] for position in chosen])
-
-
-def direct_maternal_covariance(design: Design, hyper: Floats, trait: int = 0) -> Floats | None:
-    """None where the model has no such covariance."""
-    pair = positions(design, trait, "animal")[:1] + positions(design, trait, "maternal")[:1]
-    for term in design.terms:
-        if len(pair) == 2 and set(pair) <= set(term.covariance.variances):
-            row, column = map(term.covariance.variances.index, pair)
-            return term.covariance.matrix(hyper)[..., row, column]
-    return None
-
-
 def random_variance(design: Design, hyper: Floats, trait: int = 0) -> Floats:
-    """The variance of a record from its random effects and Gaussian residual, where every slope's covariate is zero."""
-    covariance = direct_maternal_covariance(design, hyper, trait)
-    return hyper[..., positions(design, trait)].sum(axis=-1) + (0 if covariance is None else covariance)
+    """The records' mean variance from the random effects and the residual, without the link's."""
+    return design.with_covariances(hyper) @ partitions(design)[trait].random
 
 
-def latent_variance(design: Design, hyper: Floats, rate: Floats, trait: int = 0) -> Floats:
-    """The denominator of h²: `random_variance` plus the link's. The fixed effects' variance is not in it."""
-    rate = rate[..., trait] if rate.ndim == hyper.ndim else rate
-    return random_variance(design, hyper, trait) + design.family.link_variance(rate, design.family_parameter(hyper))
+def link_variance(design: Design, hyper: Floats, rate: Floats, trait: int) -> Floats:
+    """What the trait's distribution adds to the denominator, at its own `rate` (...,)."""
+    response = design.responses[trait]
+    return response.family.link_variance(rate, response.parameter(hyper))
+
+
+def detailed_name(design: Design, quantity: str, trait: int, detail: str) -> str:
+    """`h2[sex[F]]` for one trait, `h2[mass, sex[F]]` among several."""
+    return f"{quantity}[{join_label(design.traits[trait] if len(design.traits) > 1 else None, detail)}]"
+
+
+def ratio(part: Floats, total: Floats) -> Floats:
+    """Zero where there is no variance at all."""
+    return part / np.where(total > 0, total, np.inf)
+
+
+def trait_ratios(design: Design, trait: int, parts: Partition, covariances: Floats, rest: Floats) -> dict[str, Floats]:
+    """One trait's shares and ratios. `rest` is what their denominator has beyond the random variances."""
+    total = covariances @ parts.random + rest
+    found = {f"share[{label}]": ratio(covariances @ weights, total) for label, weights in parts.shares.items()}
+    for name, weights in (("h2", parts.additive), ("h2_total", parts.heritable), ("repeatability", parts.lasting)):
+        if weights is not None:
+            found[trait_name(design, name, trait)] = ratio(covariances @ weights, total)
+    if parts.is_social:
+        found[trait_name(design, "total_heritable_variance", trait)] = covariances @ parts.heritable
+    return found
 
 
 def variance_ratios(design: Design, hyper: Floats, rate: Floats) -> dict[str, Floats]:
-    """Every term's share, and for each trait h² and, where the model has them, repeatability and total h²."""
-    shares, ratios = {}, {}
-    for trait in range(len(design.traits)):
-        total = latent_variance(design, hyper, rate, trait)
-        for position in positions(design, trait):
-            shares[f"share[{design.components[position].label}]"] = hyper[..., position] / total
-        additive = additive_variance(design, hyper, trait)
-        if positions(design, trait, "animal", "sire"):
-            ratios[trait_name(design, "h2", trait)] = additive / total
-        covariance = direct_maternal_covariance(design, hyper, trait)
-        if covariance is not None:
-            maternal = hyper[..., positions(design, trait, "maternal")].sum(axis=-1)
-            ratios[trait_name(design, "h2_total", trait)] = (additive + 1.5 * covariance + maternal / 2) / total
-        repeated = [
-            term
-            for term in design.terms
-            if set(term.covariance.variances) & set(positions(design, trait, "individual"))
-            and term.structure.size < np.count_nonzero(design.trait == trait)
-        ]
-        if repeated:
-            lasting = hyper[..., positions(design, trait, "animal", "sire", "maternal", "dam", "individual")]
-            lasting = lasting.sum(axis=-1) + (0 if covariance is None else covariance)
-            ratios[trait_name(design, "repeatability", trait)] = lasting / total
-    return shares | ratios
+    """The shares, h², repeatability and total h² that the model has, from hyper (..., count) and rate (..., traits).
+
+    There is also an h² for each level of a factor by which a variance differs, unless it needs that level's own rate.
+    """
+    covariances, found = design.with_covariances(hyper), {}
+    for trait, parts in enumerate(partitions(design)):
+        link = link_variance(design, hyper, rate[..., trait] if rate.ndim == hyper.ndim else rate, trait)
+        found |= trait_ratios(design, trait, parts, covariances, link)
+        if not design.responses[trait].family.needs_rate:
+            for level, (additive, random) in parts.additive_and_random_by_level.items():
+                h2 = ratio(covariances @ additive, covariances @ random + link)
+                found[detailed_name(design, "h2", trait, level)] = h2
+    return shares_first(found)
+
+
+def shares_first(ratios: dict[str, Floats]) -> dict[str, Floats]:
+    return dict(sorted(ratios.items(), key=lambda item: not item[0].startswith("share[")))

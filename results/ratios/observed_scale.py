@@ -1,73 +1,126 @@
 """Quantitative genetic parameters on the scale of the data (de Villemereuil et al. 2016, Genetics 204: 1281).
 
-With m the inverse link and eta normal about each record's fixed part, all of them follow from E[m], E[m²] and E[m'],
-because every family's variance is a quadratic in m. These have closed forms, which hold at any variance.
-The trait is the response per trial or per unit of exposure.
+The latent value is normal about each record's fixed part. With Ψ the mean slope of the expected response on it, a
+genetic covariance G on the link scale is Ψ'GΨ on the scale of the data. The trait is the response per trial or per
+unit of exposure; for an ordinal trait, each category is a trait of 0 and 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
-from ...common.arrays import Floats
+from ...common.arrays import Floats, Integers
 from ...model.design import Design
-from ...model.families.catalogue import BinomialLogit, BinomialProbit
-from .fixed_part import FixedPart
-from .heritability import random_variance
+from ...model.families.base import Family
+from ...model.families.ordinal import Ordinal
+from .link_moments import LARGEST_LOG_VARIANCE, LINK_MOMENTS, NODES, WEIGHTS
+from .loadings import Rows
+from .strata import Strata, stratify
 
-type Moments = tuple[Floats, Floats, Floats]
-
-
-def _mixture_mean_and_slope(mixture: tuple[tuple[float, float], ...], mean: Floats, variance: Floats) -> Floats:
-    """E[m] and E[m'] for m(eta) = Σ weight·Φ(slope·eta)."""
-    result = np.zeros((2, *mean.shape))
-    for weight, slope in mixture:
-        flattened = slope / np.sqrt(1 + slope**2 * variance)
-        result[0] += weight * special.ndtr(flattened * mean)
-        result[1] += weight * flattened * np.exp(-0.5 * (flattened * mean) ** 2) / np.sqrt(2 * np.pi)
-    return result
-
-
-def _logit(mean: Floats, variance: Floats) -> Moments:
-    chance, slope = _mixture_mean_and_slope(BinomialLogit.probit_mixture, mean, variance)
-    return chance, chance - slope, slope  # the logistic has m' = m − m²
-
-
-def _probit(mean: Floats, variance: Floats) -> Moments:
-    chance, slope = _mixture_mean_and_slope(BinomialProbit.probit_mixture, mean, variance)
-    return chance, chance - 2 * special.owens_t(mean / np.sqrt(1 + variance), 1 / np.sqrt(1 + 2 * variance)), slope
-
-
-def _log(mean: Floats, variance: Floats) -> Moments:
-    variance = np.minimum(variance, 200)  # h² has long reached zero, and more would overflow
-    rate = np.exp(mean + variance / 2)
-    return rate, rate**2 * np.exp(variance), rate
-
-
-LINK_MOMENTS = {"logit": _logit, "probit": _probit, "log": _log}
+PROBES = np.array([-1.0, 0.0])[:, None, None]
+"""Two latent values give the coefficients of a family's variance, linear·m + quadratic·m²."""
 
 
 @dataclass(frozen=True, eq=False)
 class ObservedScale:
-    """Draws of the trait's mean and variance, and of Ψ: an additive variance v on the latent scale is Ψ²·v here."""
+    """Draws of a trait's mean and variance, and of Ψ (draws, traits) on the predictor of every trait."""
 
     mean: Floats
     variance: Floats
     slope: Floats
 
+    def additive_variance(self, genetic: Floats) -> Floats:
+        """From G (draws, traits, traits) on the link scale."""
+        return np.einsum("di,dij,dj->d", self.slope, genetic, self.slope)
 
-def observed_scale(design: Design, hyper: Floats, fixed: FixedPart) -> ObservedScale:
-    """For a non-Gaussian family, from hyperparameters (draws, count) that are joint with `fixed`."""
-    family, parameter = design.family, design.family_parameter(hyper)[:, None]
-    spread = fixed.variance + random_variance(design, hyper)[:, None]
-    first, second, slope = LINK_MOMENTS[family.link](fixed.mean, spread)
-    # Two points give the coefficients of the family's variance, linear·m + quadratic·m².
-    probes = np.array([-1.0, 0.0])[:, None, None]
-    low, high = points = family.inverse_link(probes)
-    at_low, at_high = family.variance(probes, fixed.size, parameter) / fixed.size**2 / points
+
+def offsets_as_exposure(design: Design, rows: Rows) -> Rows:
+    """A count's offset is the logarithm of an exposure. With known coefficients it is not that alone, and stays."""
+    moved = np.array([response.family.size_key == "exposure" for response in design.responses])[rows.trait]
+    offset = rows.offset * (moved & (not design.fixed.known))
+    return replace(rows, size=rows.size * np.exp(offset), offset=rows.offset - offset)
+
+
+def observed_scales(design: Design, rows: Rows, trait: int, hyper: Floats, beta: Floats) -> dict[str, ObservedScale]:
+    """By the name of the trait, or for an ordinal trait by category, such as `score[2]`."""
+    response, rows = design.responses[trait], offsets_as_exposure(design, rows)
+    family, parameter = response.family, response.parameter(hyper)[:, None]
+    traits = [trait] if response.parameter_trait is None else [trait, response.parameter_trait]
+    strata = stratify(design, rows, [rows.having(own) for own in traits], hyper, beta)
+    if isinstance(family, Ordinal):
+        names = (f"{response.name}[{category}]" for category in family.categories)
+        found = dict(zip(names, _categories(family, strata, parameter), strict=True))
+    elif len(traits) > 1:
+        found = {response.name: _by_quadrature(family, strata, 0.0, design.responses[traits[1]].family)}
+    elif family.is_exact or _is_proportional(family):
+        found = {response.name: _in_closed_form(family, strata, parameter)}
+    else:
+        found = {response.name: _by_quadrature(family, strata, parameter, None)}
+    scales = {}
+    for name, (first, second, *slopes) in found.items():
+        mean, slope = first @ strata.share, np.zeros((len(hyper), len(design.traits)))
+        slope[:, traits] = np.transpose(np.array(slopes) @ strata.share)
+        scales[name] = ObservedScale(mean, second @ strata.share - mean**2, slope)
+    return scales
+
+
+def mean_rate(design: Design, rows: Rows, chosen: Integers, hyper: Floats, beta: Floats) -> Floats:
+    """The λ that the fixed effects and the variances lead one to expect in these observations of one trait."""
+    family = design.responses[rows.trait[chosen[0]]].family
+    if family.size_key == "exposure":
+        rows = replace(rows, offset=rows.offset + np.log(rows.size))
+    strata = stratify(design, rows, [chosen], hyper, beta)
+    return LINK_MOMENTS[family.link](strata.mean[0], strata.covariance[0, 0])[0] @ strata.share
+
+
+def _is_proportional(family: Family) -> bool:
+    """Whether the mean is a multiple of the inverse link, as it is in all but a truncated distribution."""
+    low, high = (family.mean(PROBES, 1.0, 0.5) / family.inverse_link(PROBES)).ravel()
+    return bool(np.isclose(low, high))
+
+
+def _in_closed_form(family: Family, strata: Strata, parameter: Floats) -> list[Floats]:
+    """E[y], E[y²] and Ψ in each stratum, for a family whose variance is a quadratic in the inverse link m."""
+    first, second, slope = LINK_MOMENTS[family.link](strata.mean[0], strata.covariance[0, 0])
+    if family.is_exact:
+        return [first, second, slope]
+    low, high = points = family.inverse_link(PROBES)
+    at_low, at_high = family.variance(PROBES, strata.size, parameter) / strata.size**2 / points
     quadratic = (at_high - at_low) / (high - low)
     noise = (at_low - quadratic * low) * first + quadratic * second
-    kept = family.mean(probes[0], 1.0, parameter) / low  # below one under zero inflation
-    mean = (kept * first) @ fixed.share
-    return ObservedScale(mean, (kept**2 * second + noise) @ fixed.share - mean**2, (kept * slope) @ fixed.share)
+    kept = family.mean(PROBES[0], 1.0, parameter) / low  # below one under zero inflation
+    return [kept * first, kept**2 * second + noise, kept * slope]
+
+
+def _by_quadrature(family: Family, strata: Strata, parameter: Floats | float, zeros: Family | None) -> list[Floats]:
+    """The same for any family, with a second Ψ if `zeros` has a predictor of its own.
+
+    That predictor is normal given the first, and the chance of escaping a zero multiplies both E[y] and E[y²].
+    """
+    variance, size = strata.covariance[0, 0].clip(1e-8, LARGEST_LOG_VARIANCE), strata.size
+    sd, sums = np.sqrt(variance), np.zeros((4, *variance.shape))
+    kept: Floats | float = 1.0
+    along: Floats | float = 0.0
+    for node, weight in zip(NODES, WEIGHTS, strict=True):
+        eta = strata.mean[0] + sd * node
+        mean = family.mean(eta, size, parameter) / size
+        if zeros:
+            along = strata.covariance[0, 1] / sd
+            left = (strata.covariance[1, 1] - along**2).clip(0)
+            chance, _, slope = LINK_MOMENTS[zeros.link](strata.mean[1] + along * node, left)
+            kept = 1 - chance
+            sums[3] -= weight * mean * slope
+        sums[0] += weight * kept * mean
+        sums[1] += weight * kept * (mean**2 + family.variance(eta, size, parameter) / size**2)
+        sums[2] += weight * node * kept * mean
+    # By Stein's lemma E[z·f] is the slope along z, of which the second predictor's part is taken out.
+    sums[2] = (sums[2] - along * sums[3]) / sd
+    return list(sums[: 3 + bool(zeros)])
+
+
+def _categories(family: Ordinal, strata: Strata, thresholds: Floats) -> list[list[Floats]]:
+    below, _, density = LINK_MOMENTS[family.link](
+        thresholds - strata.mean[0][..., None], strata.covariance[0, 0][..., None]
+    )
+    chances, slopes = np.diff(below, prepend=0, append=1), -np.diff(density, prepend=0, append=0)
+    return [[chances[..., k], chances[..., k], slopes[..., k]] for k in range(len(family.categories))]

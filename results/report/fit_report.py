@@ -1,16 +1,16 @@
 """A fit's page and figures."""
 
-from importlib import import_module
 from pathlib import Path
 
+from ...common.names import kind_of
 from ...common.presentation.pages import write_page
 from ...common.presentation.printing import format_criteria
 from ...common.runtime.progress import announce
 from ..effects.breeding import direct_effects
 from ..predictive_check import PredictiveCheck
-from ..ratios.covariances import covariance_matrix, g_matrix
+from ..ratios.partition import heritable_traits
 from .shown import Shown, varying
-from .wording import headline
+from .wording import POINT_ESTIMATES, families, headline
 
 BEST_SHOWN = 10
 FILES = (
@@ -21,6 +21,7 @@ FILES = (
     "report.html",
     "posteriors.png",
     "predictive_check.png",
+    "surface.png",
     "traces.png",
     "genetic_effects.csv",
 )
@@ -28,33 +29,33 @@ FILES = (
 
 
 def write_report(fit: Shown, folder: Path, check: PredictiveCheck | None) -> None:
-    from .figures import posteriors, traces
+    from .figures import main_parameters, posteriors, surfaces, traces
 
     announce("Writing the report")
-    varies = varying(fit)
-    figures = {"posteriors": posteriors({fit.posterior.engine: fit})} if varies else {}
-    if check:
-        figures["predictive_check"] = check.plot()
-    if fit.posterior.is_markov and varies:
-        figures["traces"] = traces(fit)
-    traits = [fit.design.traits[effect.component.trait] for effect in direct_effects(fit.design)]
-    ranked = traits if fit.posterior.effects else []
+    design, posterior, parameters = fit.design, fit.posterior, varying(fit)
+    figures = {
+        "posteriors": posteriors({posterior.engine: fit}) if parameters else None,
+        "surface": surfaces(fit),
+        "predictive_check": check.plot() if check else None,
+        "traces": traces(fit) if posterior.is_markov and parameters else None,
+    }
+    matrices = []
+    if len(heritable_traits(design)) > 1:
+        matrices = [fit.g_matrix(), fit.p_matrix()]
+        if any(component.role == "residual" for component in design.components):
+            matrices.insert(1, fit.covariance("residual"))
+    ranked = [design.responses[effect.component.trait] for effect in direct_effects(design) if posterior.effects]
     write_page(
         folder,
         Path(__file__).parent / "templates" / "fit.html",
-        figures,
+        {name: figure for name, figure in figures.items() if figure},
         fit=fit,
         headline=headline(fit),
+        families=families(design),
+        not_plotted=sum(kind_of(name) == "beta" for name in set(parameters) - set(main_parameters(fit))),
         check=check,
-        criteria=format_criteria(fit.posterior.criteria),
-        matrices=[g_matrix(fit.design, fit.posterior), covariance_matrix(fit.design, fit.posterior, "residual")]
-        if len(traits) > 1
-        else [],
-        best={trait: fit.breeding_values(trait).nlargest(BEST_SHOWN, "mean") for trait in ranked},
+        point_estimates=POINT_ESTIMATES,
+        criteria=format_criteria(posterior.criteria),
+        matrices=matrices,
+        best={response: fit.breeding_values(response.name).nlargest(BEST_SHOWN, "mean") for response in ranked},
     )
-
-
-def __getattr__(name: str) -> type:
-    if name != "ReportedFit":
-        raise AttributeError(name)
-    return import_module("..fit", __package__).Fit

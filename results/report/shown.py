@@ -7,6 +7,7 @@ import pandas as pd
 from ...common.arrays import Floats
 from ...model.building.model import Model
 from ...model.design import Design
+from ..estimates import CovarianceMatrix
 from ..posterior import Posterior
 from ..summary import is_constant
 
@@ -20,6 +21,12 @@ class Shown(Protocol):
     def draws(self) -> dict[str, Floats]: ...
 
     def summary(self) -> pd.DataFrame: ...
+
+    def g_matrix(self) -> CovarianceMatrix: ...
+
+    def p_matrix(self) -> CovarianceMatrix: ...
+
+    def covariance(self, term: str) -> CovarianceMatrix: ...
 
     def breeding_values(self, effect: str | None = None) -> pd.DataFrame: ...
 

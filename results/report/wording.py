@@ -1,8 +1,23 @@
 """The sentence with which a fit's report opens."""
 
 from ...common.presentation.printing import format_number
-from ...model.design import trait_name
+from ...model.design import Design, trait_name
+from ..replicates import data_traits
 from .shown import Shown
+
+POINT_ESTIMATES = (
+    "`mean` is the REML estimate and `sd` its standard error, by the delta method for a ratio. The limits are 1.96 "
+    "standard errors away, and are poor near a bound."
+)
+
+
+def families(design: Design) -> str:
+    """Such as `poisson (log)`, and with the traits' names if they differ."""
+    responses = (design.responses[trait] for trait in data_traits(design))
+    texts = {response.name: f"{response.family.name} ({response.family.link})" for response in responses}
+    if len(set(texts.values())) == 1:
+        return next(iter(texts.values()))
+    return ", ".join(f"{trait}: {text}" for trait, text in texts.items())
 
 
 def headline(fit: Shown) -> str:
@@ -13,9 +28,14 @@ def headline(fit: Shown) -> str:
         mean, low, high = (format_number(x, 2) for x in summary.loc[name, ["mean", "q2.5", "q97.5"]])
         return f"{mean} (95% interval {low} to {high})"
 
-    names = {trait: trait_name(design, "h2", number) for number, trait in enumerate(design.traits)}
-    found = [f"{trait} is {estimate(name)}" for trait, name in names.items() if name in summary.index]
+    found = []
+    for trait, response in enumerate(design.responses):
+        if (name := trait_name(design, "h2", trait)) in summary.index:
+            found.append(
+                f"{response.name} is {estimate(name)}{'' if response.family.is_exact else ' on the link scale'}"
+            )
+            if (observed := trait_name(design, "h2_observed", trait)) in summary.index:
+                found[-1] += f", and {estimate(observed)} on the observed scale"
     if not found:
         return "The model has no additive genetic term, and so no heritability."
-    scales = "" if design.is_gaussian else f" on the latent scale, and {estimate('h2_observed')} on the observed scale"
-    return f"The heritability of {', and of '.join(found)}{scales}."
+    return f"The heritability of {'; of '.join(found)}."

@@ -17,7 +17,7 @@ def test_the_fixed_effects_variance_can_be_included(gaussian, population):
 def test_the_summary_names_both_scales(binary, gaussian):
     assert "h2_observed" not in gaussian.summary().index
     assert 0 < binary.summary().loc["h2_observed", "mean"] < binary.summary().loc["h2", "mean"]
-    assert "latent (logit) scale" in " ".join(binary.scales)
+    assert "link scale (logit)" in " ".join(binary.scales)
 
 
 def test_inbred_lines_get_the_scaled_heritability(population, gaussian):
@@ -73,9 +73,9 @@ def test_heritability_along_a_reaction_norm(population):
     covariance = fit.posterior.hyper[0, :, -1] * np.sqrt(level * slope)
     additive = level + 2 * 0.5 * covariance + 0.5**2 * slope
     along = fit.heritability_along("age", [0, 0.5])
-    assert along["h2[age=0]"] == pytest.approx(draws["h2"])
+    assert along["h2[age=0]"] == pytest.approx(level / (level + draws["variance[residual]"]))
     assert along["h2[age=0.5]"] == pytest.approx(additive / (additive + draws["variance[residual]"]))
     assert len(fit.heritability_along("age").summary()) == 18
     assert fit.covariance("animal").draws[:, 0, 1] == pytest.approx(covariance)
-    with pytest.raises(ab.InputError, match="no random slope on 'sex'"):
+    with pytest.raises(ab.InputError, match="'sex' is not a known covariate"):
         fit.heritability_along("sex")

@@ -39,7 +39,9 @@ def test_the_files_hold_what_the_fit_does(binary, saved):
     )
     with xarray.open_datatree(saved / "posterior.nc") as tree:
         assert tree.identical(binary.to_arviz())
-        assert np.array_equal(tree.posterior["variance"].sel(component="animal"), binary.draws["variance[animal]"])
+        assert np.array_equal(
+            np.ravel(tree.posterior["variance"].sel(component="animal")), binary.draws["variance[animal]"][0]
+        )
         assert list(tree["breeding_values"]["id"].values) == list(binary.breeding_values().index)
 
 
@@ -94,4 +96,4 @@ def test_a_huge_fit_is_saved_without_joint_draws_and_still_gives_them(gaussian, 
     loaded = ab.load(tmp_path)
     assert "breeding_values" not in loaded.to_arviz().children
     assert not (tmp_path / "predictive_check.png").exists()
-    assert loaded.to_arviz(draws=30)["breeding_values"]["animal"].shape == (1, 30, 250)
+    assert loaded.to_arviz(draws=40)["breeding_values"]["animal"].shape == (4, 10, 250)

@@ -1,0 +1,90 @@
+"""The response to selection: by the breeder's equation, or from the genetic covariance with fitness."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...common.errors import InputError, first_few, suggest
+from ...model.design import Design
+from ..estimates import Estimates
+from ..posterior import Posterior, flat
+from ..replicates import data_traits
+from .covariances import additive_covariance, g_matrix, p_matrix
+from .loadings import Rows
+from .observed_scale import observed_scales
+from .partition import heritable_traits
+
+TITLE = "Predicted response to selection"
+
+
+def selection_response(
+    design: Design,
+    posterior: Posterior,
+    gradient: Mapping[str, float] | None,
+    differential: Mapping[str, float] | None,
+    fitness: str | None,
+) -> Estimates:
+    if sum(map(bool, (gradient, differential, fitness))) != 1:
+        raise InputError(
+            "Give either `gradient` or `differential`, as a value for each trait under selection, or else the name "
+            "of the trait that is `fitness`."
+        )
+    if fitness:
+        return _robertson(design, posterior, fitness)
+    return _breeders_equation(design, posterior, gradient or differential or {}, bool(differential))
+
+
+def _breeders_equation(
+    design: Design, posterior: Posterior, given: Mapping[str, float], is_differential: bool
+) -> Estimates:
+    """G·gradient, or G·P⁻¹·differential."""
+    heritable = g_matrix(design, posterior).labels
+    for trait in given.keys() - set(design.traits if is_differential else heritable):
+        raise InputError(f"The model has no heritable trait {trait!r}. {suggest(trait, heritable)}")
+    strength = np.array([float(given.get(trait, 0)) for trait in design.traits])[:, None]
+    are_measured = all(response.family.is_exact for response in design.responses)
+    if is_differential:
+        if not are_measured:
+            raise InputError("A selection differential needs Gaussian traits. Give the `gradient` on the link scale.")
+        if missing := [trait for trait in design.traits if trait not in given]:
+            raise InputError(f"A differential includes indirect selection, so give one for {first_few(missing)} too.")
+        strength = np.linalg.solve(p_matrix(design, posterior).draws, strength)
+    change = (additive_covariance(design, flat(posterior.hyper)) @ strength)[..., 0]
+    units = "in the units of each trait" if are_measured else "on the link scale of each trait"
+    draws = {f"response[{trait}]": change[:, design.traits.index(trait)] for trait in heritable}
+    return Estimates(TITLE, draws, f"The change of the mean in one generation, {units}.")
+
+
+def _robertson(design: Design, posterior: Posterior, fitness: str) -> Estimates:
+    """Robertson's secondary theorem on the scale of the data: cov_A(z, w) = Ψ_z'·G·Ψ_W / mean(W).
+
+    With fitness itself in the place of z, it is the additive variance of relative fitness w = W/mean(W).
+    """
+    hyper, beta, rows = flat(posterior.hyper), flat(posterior.beta), Rows.of(design)
+    traits = observed_traits(design)
+    names = [design.traits[trait] for trait in traits]
+    if fitness not in names:
+        raise InputError(f"The model has no heritable trait {fitness!r}. {suggest(fitness, names) if names else ''}")
+    trait = design.traits.index(fitness)
+    response = design.responses[trait]
+    if response.transform or response.family.parameter_is_vector or design.response[design.trait == trait].min() < 0:
+        raise InputError(
+            f"{fitness} cannot be fitness, which has a true zero: survival, a count, or a measurement as it was made."
+        )
+    scales = {name: x for own in traits for name, x in observed_scales(design, rows, own, hyper, beta).items()}
+    own = scales.pop(fitness)
+    relative = own.slope / own.mean[:, None]
+    gradient = np.einsum("dij,dj->di", additive_covariance(design, hyper), relative)
+    draws = {"additive_variance[relative fitness]": (relative * gradient).sum(axis=1)}
+    draws |= {f"response[{name}]": (scale.slope * gradient).sum(axis=1) for name, scale in scales.items()}
+    caption = (
+        f"Relative fitness is {fitness} over its mean. Each response is the trait's additive genetic covariance with "
+        "it, on the scale of the data: the change of the mean in one generation (Robertson's response)."
+    )
+    return Estimates(TITLE, draws, caption)
+
+
+def observed_traits(design: Design) -> list[int]:
+    """The traits that are data, and that genes act on through their own predictor or their zero probability's."""
+    heritable = set(heritable_traits(design))
+    return [trait for trait in data_traits(design) if heritable & {trait, design.responses[trait].parameter_trait}]

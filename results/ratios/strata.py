@@ -1,0 +1,87 @@
+"""The records in a few strata of like predictor, so that averaging over them does not grow with their number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ...common.arrays import Floats, Integers
+from ...model.design import Design
+from .loadings import Rows, among, loadings, mean_loadings
+from .partition import is_link_noise
+
+STEPS = (32, 12, 6, 4)
+"""Steps along each of 1, 2, 3 or 4 quantities that vary. With 32, the data scale is within 0.3% of every record's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """Within a stratum the latent values of one trait, or of it and its zero probability, are taken as normal.
+
+    Their `mean` (predictors, draws, strata) and `covariance` (predictors, predictors, draws, strata) are exact.
+    `share` is the stratum's part of the records, and `size` the harmonic mean of its trials or exposures.
+    """
+
+    share: Floats
+    size: Floats
+    mean: Floats
+    covariance: Floats
+
+
+def stratify(design: Design, rows: Rows, chosen: Sequence[Integers], hyper: Floats, beta: Floats) -> Strata:
+    """`chosen` has each predictor's observations, in the same records. `hyper` and `beta` are joint draws."""
+    covariances = design.with_covariances(hyper) * among(design, lambda part: not is_link_noise(design, part))
+    typical = design.with_covariances(hyper).mean(axis=0)
+    parts = [_with_offset(rows, own) for own in chosen]
+    beta = np.column_stack([beta, np.ones(len(beta))])
+    keys = [part @ beta.mean(axis=0) for part in parts]
+    for own in chosen:
+        each = (typical[position] * values for position, values in loadings(design, rows, own, own))
+        keys.append(sum(each, np.zeros(len(own))))
+    codes = _codes(keys)
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    moments = [_moments([part[some] for part in parts], beta) for some in members]
+    mean, covariance = (np.stack(values, axis=-1) for values in zip(*moments, strict=True))
+    for i, j in np.ndindex(len(chosen), len(chosen)):
+        covariance[i, j] += covariances @ mean_loadings(design, rows, chosen[i], chosen[j], codes).T
+    counts = np.bincount(codes)
+    return Strata(counts / len(codes), counts / np.bincount(codes, 1 / rows.size[chosen[0]]), mean, covariance)
+
+
+def fixed_moments(rows: Rows, chosen: Integers, beta: Floats) -> tuple[Floats, Floats]:
+    """The mean and the variance (draws,) of the fixed part over these observations."""
+    mean, covariance = _moments([_with_offset(rows, chosen)], np.column_stack([beta, np.ones(len(beta))]))
+    return mean[0], covariance[0, 0]
+
+
+def _with_offset(rows: Rows, chosen: Integers) -> sparse.csr_array:
+    return sparse.hstack([rows.matrix[chosen], sparse.csr_array(rows.offset[chosen, None])], format="csr")
+
+
+def _codes(keys: list[Floats]) -> Integers:
+    """A stratum for each record, from 0 without gaps, in which all the keys are similar."""
+    varying = [key for key in keys if np.ptp(key) > 1e-9 * np.abs(key).max()]
+    codes = np.zeros(len(keys[0]), dtype=int)
+    for key in varying:
+        edges, count = np.unique(key), STEPS[len(varying) - 1]
+        if len(edges) > count:
+            # Quantiles resolve the bulk of the records, and even steps their tails.
+            steps = np.linspace(0, 1, count // 2 + 1)[1:]
+            edges = np.union1d(np.quantile(key, steps), edges[0] + steps[:-1] * np.ptp(edges))
+        codes = codes * (count + 1) + np.searchsorted(edges, key)
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def _moments(matrices: list[sparse.csr_array], beta: Floats) -> tuple[Floats, Floats]:
+    """The means (parts, draws) and covariances (parts, parts, draws) over the rows of each matrix @ beta."""
+    used = [np.unique(matrix.indices) for matrix in matrices]
+    parts = [(matrix[:, own], beta[:, own]) for matrix, own in zip(matrices, used, strict=True)]
+    count = matrices[0].shape[0]
+    averages = [np.ones(count) @ matrix / count for matrix, _ in parts]
+    covariance = np.empty((len(parts), len(parts), len(beta)))
+    for i, j in np.ndindex(len(parts), len(parts)):
+        (left, first), (right, second) = parts[i], parts[j]
+        spread = (left.T @ right).toarray() / count - np.outer(averages[i], averages[j])
+        covariance[i, j] = ((first @ spread) * second).sum(axis=1).clip(0 if i == j else None)
+    return np.array([values @ average for (_, values), average in zip(parts, averages, strict=True)]), covariance
