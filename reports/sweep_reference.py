@@ -16,8 +16,8 @@ WANTED_EFFECTIVE = 5000
 BATCH, MOST_BATCHES = 2048, 24
 COMPONENTS, FREEDOM = 4, 6
 """Of the proposal, a mixture of Student's t."""
-TAIL_REACH = 3
-"""A tail is long if its squares centre on this many times the mean."""
+VAGUE = 0.2
+"""A variance whose score has a larger SD gets a component of the proposal for its upper tail."""
 EFFECT_DRAWS = 300
 
 
@@ -162,15 +162,12 @@ def _importance_sample(exact: Exact, rng: np.random.Generator) -> tuple[Floats, 
             power *= 0.8
         mixture = _fit_mixture(points, weights, COMPONENTS if settled else 1, rng)
         settled += 1 if power == 1 else 0.15
-    # The SD of a variance with few levels is ruled by a thin upper tail, so each gets a component there.
-    for _ in range(2):
-        points, ratios = _draw(exact, mixture, rng)
-        weights = special.softmax(ratios)
-        spread = np.linalg.cholesky(np.cov(points.T, aweights=weights))
-        for values in np.hstack([matrix.diagonal(axis1=1, axis2=2) for matrix in exact.parameters(points)[0]]).T:
-            tail = weights * (values - weights @ values) ** 2
-            if values @ tail > TAIL_REACH * (weights @ values) * tail.sum():
-                mixture.append((0.04, tail @ points / tail.sum(), spread))
+    # The SD of a variance with few levels is ruled by a thin upper tail, which only the prior ends.
+    centre, whole = weights @ points, np.cov(points.T, aweights=weights)
+    for k in np.flatnonzero(whole.diagonal()[: len(exact.weights)] > VAGUE**2):
+        own = np.arange(exact.dimension) == k
+        wide = np.where(own | own[:, None], np.diag(own), whole)
+        mixture.append((0.08, np.where(own, max(centre[k] + 1, 0.7), centre), np.linalg.cholesky(wide)))
     batches = []
     while len(batches) < MOST_BATCHES:
         batches.append(_draw(exact, mixture, rng))

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...common.arrays import Floats
-from .importance import Density, Proposal, Sample, Spread, finite_heights, resample
+from .importance import Density, Proposal, Sample, finite_heights, resample
+from .tails import Spread
 from .target import Point, Target, heights_of
 
 TIME_SHARE = 0.08
@@ -25,8 +26,11 @@ SAMPLING_COST = 10
 REGULAR_EVALUATIONS = 7
 """For each dimension. A posterior that took more is irregular, and gets a further point for every two beyond them."""
 MOST_POINTS = 96
-FEWEST_FOR_LEVEL = 16
-"""With this many points, an error that they all share is told apart, since it changes only the log evidence."""
+FEWEST_FOR_LEVEL, LARGEST_RATIO = 16, 2.0
+"""With this many points, an error that they all share, up to this ratio, moves only the log evidence."""
+LONG_TAIL, TAIL_POINTS = 30, 6
+"""The kurtosis above which a variance gets points of its own, and how many. A half-normal SD gives it 15."""
+TOLERANCE, TAIL_TOLERANCE = 0.04, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +38,15 @@ class Check:
     free: Floats
     visited: list[Point | None]
     error: float
+    tail_error: float
+    """The largest relative change that the true density would make to the SD of a variance with a long tail."""
     level: float
     """The log of ∫ p / ∫ p̃."""
 
     @property
-    def tolerance(self) -> float:
-        """An error that is spread over more directions moves each marginal less."""
-        return 0.04 * max(self.free.shape[1], 2) ** 0.6
-
-    @property
     def passed(self) -> bool:
-        return self.error <= self.tolerance
+        """An error that is spread over more directions moves each marginal less, so the tolerance grows with them."""
+        return self.error <= TOLERANCE * max(self.free.shape[1], 2) ** 0.6 and self.tail_error <= TAIL_TOLERANCE
 
 
 def check_size(target: Target) -> int:
@@ -57,30 +59,37 @@ def check_size(target: Target) -> int:
 def check_sample(
     target: Target, density: Density, sample: Sample, hyper: Floats, proposals: list[Proposal], count: int
 ) -> Check:
-    """`sample` is of the interpolated `density` and has the values `hyper`. Half of the points are from `proposals`."""
-    rng, weights = np.random.default_rng(target.evaluations), sample.weights
+    """`sample` is of the interpolated `density` and has the values `hyper`.
+
+    Half of the `count` points are from it and half from the `proposals`, widened. Each long tail gets some more.
+    """
+    rng, weights, coordinates = np.random.default_rng(target.evaluations), sample.weights, target.coordinates
     spread = Spread.of(hyper, weights)
+    squares = spread.squares(hyper)
+    tails = [k for k in coordinates.free_variances if weights @ squares[:, k] ** 2 > LONG_TAIL]
 
-    def influence_at(values: Floats) -> Floats:
-        return 1 + spread.squares(values).max(axis=1)
+    def emphases(values: Floats) -> Floats:
+        """(1 + tails, points): the influence, and then each long-tailed variance's squared score."""
+        return np.vstack([1 + values.max(axis=1), values[:, tails].T])
 
-    influences, own = influence_at(hyper), count // 2
-    # In order of influence, so that the bulk and the far tail each get their share.
-    order = np.argsort(influences) if own > 1 else np.arange(len(weights))
-    chosen = order[resample((weights * influences)[order], own, rng.random())]
-    shares = np.bincount(np.arange(count - own) % len(proposals))
-    wide = [(each.widened(1 + sample.points.shape[1] ** -0.5), n) for each, n in zip(proposals, shares, strict=False)]
-    free = np.vstack([sample.points[chosen], *(each.draw(n, rng) for each, n in wide)])
+    emphasis, own = emphases(squares), np.array([count // 2, *[TAIL_POINTS] * len(tails)])
+    drawn = []
+    for row, size in zip(emphasis, own, strict=True):
+        # In order of emphasis, so that the bulk and the far tail each get their share.
+        order = np.argsort(row) if size > 1 else np.arange(len(row))
+        drawn.append(sample.points[order[resample((weights * row)[order], size, rng.random())]])
+    shares = np.bincount(np.arange(count - own[0]) % len(proposals))
+    wide = [(each.widened(1 + coordinates.dimension**-0.5), n) for each, n in zip(proposals, shares, strict=False)]
+    free = np.vstack([*drawn, *(each.draw(n, rng) for each, n in wide)])
 
-    visited = target.visit_all(free)
-    influence = np.minimum(influence_at(target.coordinates.hyper(free)), influences[weights > 0].max())
-    influence /= weights @ influences
+    visited, furthest = target.visit_all(free), emphasis[:, weights > 0].max(axis=1, keepdims=True)
+    scaled = np.minimum(emphases(spread.squares(coordinates.hyper(free))), furthest) / (emphasis @ weights)[:, None]
     interpolated = finite_heights(density, free) - sample.log_mass
     true = np.where(np.isnan(found := heights_of(visited)), interpolated, found - sample.log_mass)
-    parts = [np.log(n) + each.log_density(free) for each, n in wide]
-    mixture = np.logaddexp.reduce(parts + ([np.log(own * influence) + interpolated] if own else []))
-    believed, actual = np.exp(np.minimum([interpolated - mixture, true - mixture], 50))
-    ratio = max(actual.sum() / believed.sum(), 1e-9) if count >= FEWEST_FOR_LEVEL else 1.0
-    # A shared error this large means that mass is in the wrong place, however evenly.
-    ratio = float(np.clip(ratio, 1 / 2, 2))
-    return Check(free, visited, float(np.abs(actual / ratio - believed) @ influence), float(np.log(ratio)))
+    parts = [np.log(own @ scaled + 1e-300) + interpolated, *(np.log(n) + each.log_density(free) for each, n in wide)]
+    believed, actual = np.exp(np.minimum([interpolated, true] - np.logaddexp.reduce(parts), 50))
+    ratio = actual.sum() / believed.sum() if count >= FEWEST_FOR_LEVEL else 1.0
+    ratio = float(np.clip(ratio, 1 / LARGEST_RATIO, LARGEST_RATIO))
+    change = actual / ratio - believed
+    tail_error = float(np.abs(scaled[1:] @ change).max(initial=0) / 2)
+    return Check(free, visited, float(scaled[0] @ np.abs(change)), tail_error, float(np.log(ratio)))

@@ -31,6 +31,7 @@ class Coordinates:
         self.design, self._parameters = design, design.parameters
         self.positions = design.parameters.free_positions
         self.dimension, self._variances = len(self.positions), len(design.components)
+        self.free_variances = [position for position in self.positions if position < self._variances]
         self._correlations = slice(self._variances, self._variances + len(design.correlations))
         self._traits = np.array([component.trait for component in design.components], dtype=int)
         self._is_exact = np.array([design.responses[trait].family.is_exact for trait in self._traits], dtype=bool)
@@ -87,7 +88,7 @@ class Coordinates:
 
     def variances(self, free: Floats) -> Floats:
         """Those that are estimated."""
-        return self.hyper(free)[..., [position for position in self.positions if position < self._variances]]
+        return self.hyper(free)[..., self.free_variances]
 
     def log_prior(self, free: Floats) -> Floats:
         """The prior's density in free coordinates."""

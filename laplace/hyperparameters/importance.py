@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -23,8 +22,6 @@ EFFICIENT, USABLE, WORTHWHILE_GAIN = 0.6, 0.1, 1.15
 """Adaptation stops at an efficient share of effective points, or at a usable one that no longer grows by the gain."""
 LARGEST_PARETO_K = 0.7
 """Above it, importance sampling converges too slowly to be trusted (Vehtari et al. 2024)."""
-LARGEST_SD_ERROR, TAIL_SHARE, TAIL_PASSES = 0.025, 0.2, 2
-"""Where an SD's relative Monte Carlo error is larger, about this share of a new sample goes to the tail that rules it."""
 HARMLESS_WEIGHT = 10.0
 """Where no weight is this many times a typical one, the shape of their tail does not matter."""
 
@@ -182,41 +179,6 @@ def enlarge(proposal: Proposal, sample: Sample, density: Density, wanted: int, m
         proposal = Proposal.fitted(sample.points, sample.flattened())
         sample = proposal.sample(density, count)
     return proposal, sample
-
-
-def reach_tails(sample: Sample, values: Density, density: Density, most: int) -> Sample:
-    """A sample that also settles the SDs of `values` (count, quantities), where a thin tail rules one of them.
-
-    That is so for the variance of a term with few levels. The proposal is then fitted to p·(1 + Σ z²) over those
-    quantities' standard scores z, since the best proposal for a mean of f is in proportion to p·|f|.
-    """
-    for _ in range(TAIL_PASSES):
-        squares = Spread.of(own := values(sample.points), sample.weights).squares(own)
-        errors = np.sqrt(sample.weights**2 @ (squares - 1) ** 2) / 2
-        if errors.max(initial=0) <= LARGEST_SD_ERROR or 2 * len(sample.weights) > most:
-            break
-        weights = sample.weights * (1 + TAIL_SHARE * squares[:, errors > LARGEST_SD_ERROR].sum(axis=1))
-        wider = Proposal.fitted(sample.points, weights / weights.sum()).sample(density, 2 * len(sample.weights))
-        if wider.effective < sample.effective or not wider.has_reliable_weights:
-            break
-        sample = wider
-    return sample
-
-
-class Spread(NamedTuple):
-    """The weighted means of some quantities, and one over their variances: zero for a constant."""
-
-    mean: Floats
-    precision: Floats
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Spread":
-        mean = weights @ values
-        variance = weights @ (values - mean) ** 2
-        return cls(mean, np.divide(1, variance, where=variance > (1e-9 * mean) ** 2, out=np.zeros(len(mean))))
-
-    def squares(self, values: Floats) -> Floats:
-        return (values - self.mean) ** 2 * self.precision
 
 
 def pareto_shape(weights: Floats) -> float | None:

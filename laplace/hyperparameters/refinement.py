@@ -14,9 +14,10 @@ from ...common.runtime.progress import announce
 from .balanced_design import Strata
 from .chains import CrankNicolson
 from .coordinates import observation_noise
-from .importance import Density, Proposal, adapt, enlarge, reach_tails, resample
+from .importance import Density, Proposal, adapt, enlarge, resample
 from .interpolant import Interpolant, interpolate
 from .mode import Mode
+from .tails import reach_tails
 from .target import Point, Target, heights_of, jacobian
 
 MOST_POINTS, LARGEST_SYSTEM = 300, 4500
@@ -33,7 +34,7 @@ FAILURE_COST = 5
 FEWEST_FOR_STRATA = 5
 """With fewer hyperparameters, or no correlations, the strata cost about as much time as they save."""
 LARGEST_FRAMING_ERROR = 4.0
-"""A sample from a worse interpolant lies in the wrong place. Distances that were fitted to it would lead further off."""
+"""A sample from a worse interpolant lies in the wrong place, and a frame fitted to it would lead further off."""
 MEMORY = 1 / 8
 """The share of a batch's error that is held against the next, which could pass by luck."""
 
@@ -93,7 +94,9 @@ class Refinement:
             self.sample = CrankNicolson(self.density, self.sample).sample(WANTED_EFFECTIVE // 2)
             self.proposal = Proposal.fitted(self.sample.points, self.sample.weights)
         else:
-            self.sample = reach_tails(self.sample, self.coordinates.variances, self.density, LARGEST_SAMPLE)
+            self.sample = reach_tails(
+                self.proposal, self.sample, self.density, self.coordinates.variances, 2 * LARGEST_SAMPLE
+            )
 
     def learn(self, free: Floats, visited: list[Point | None]) -> None:
         """Take in points that were evaluated elsewhere."""

@@ -7,8 +7,9 @@ import numpy as np
 from ...common.runtime.progress import announce
 from .chains import Hamiltonian
 from .check import Check
-from .importance import USABLE, Proposal, Sample, adapt, enlarge, finite_heights, reach_tails, resample
+from .importance import USABLE, Proposal, Sample, adapt, enlarge, finite_heights, resample
 from .refinement import WANTED_EFFECTIVE
+from .tails import reach_tails
 from .target import Target
 
 FEWEST_WANTED, AFFORDABLE_COST = 1000, 10
@@ -36,9 +37,11 @@ def _attempts(
         if rough.effective < USABLE * len(rough.weights) or np.isfinite(rough.independent):
             yield "importance correction", _corrected(target, rough, wanted)
     proposal, sample = adapt(start, target.heights, 256 * 2 ** int(np.log2(len(start.root) + 1)), passes=6)
-    _, sample = enlarge(proposal, sample, target.heights, wanted, MOST_POINTS_EACH * wanted)
+    proposal, sample = enlarge(proposal, sample, target.heights, wanted, MOST_POINTS_EACH * wanted)
     if sample.effective >= wanted:
-        sample = reach_tails(sample, target.coordinates.variances, target.heights, MOST_POINTS_EACH * wanted // 2)
+        sample = reach_tails(
+            proposal, sample, target.heights, target.coordinates.variances, len(sample.weights) + 4 * wanted
+        )
     yield "importance sampling", sample
     yield "Hamiltonian Monte Carlo", Hamiltonian(target.heights, sample, target.heights_and_slopes).sample(wanted // 2)
 
