@@ -4,24 +4,34 @@ import os
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..common.arrays import Floats
+from ..common.errors import InputError
 from ..common.runtime.cores import thread_pools
 from ..model.design import Design
 from ..results.posterior import Posterior, flat
-from .sampling.chains import Chains
+from .plain.program import plain_program
+from .plain.warmup import PlainSchedule
+from .sampling.chains import Chains, declared_parameters
+from .sampling.diagnostics import describe_run, failures_of
+from .sampling.draws import Draws
+from .sampling.effects import SampledEffects
 from .sampling.processes import exit_on_terminate
+from .sampling.program import StanProgram
+from .sampling.schedule import Schedule
+from .sampling.summaries import summarise_effects
 from .sampling.toolchain import require_cmdstan
-from .tuned.diagnostics import describe_run, failures_of
-from .tuned.draws import Draws
-from .tuned.effects import StanEffects
+from .tuned.effects import CompletedEffects
 from .tuned.marginal import main_term, obstacle
-from .tuned.program import StanProgram, compile_program
-from .tuned.sampler import Sampler
-from .tuned.summaries import summarise_effects
+from .tuned.program import tuned_program
+from .tuned.scope import beyond_scope
+from .tuned.warmup import TunedSchedule
 
 SUMMARY_DRAWS = 4000
 SAVED_DRAWS, SAVED_VALUES = 1000, 20_000_000
@@ -33,59 +43,100 @@ ROTATED = (
 )
 
 
-def sample(design: Design, *, marginal: bool, seed: int, effects: bool) -> Posterior:
-    """The posterior by Stan's NUTS. With `marginal`, the structured term of a Gaussian model is integrated out."""
-    # BLAS rounds differently on more threads, and the last digit of the data changes every draw of a chain.
-    with thread_pools().limit(limits=1):
-        return _sample(design, marginal, seed, effects)
+def stan_program(design: Design, *, tuned: bool = False, marginal: bool = False) -> StanProgram:
+    """The plain program; or the tuned one, which with `marginal` integrates out the structured term."""
+    return tuned_program(design, marginal=marginal) if tuned or marginal else plain_program(design)
 
 
-def _sample(design: Design, marginal: bool, seed: int, effects: bool) -> Posterior:
-    began, notes = time.perf_counter(), []
-    require_cmdstan()
-    seconds: dict[str, float] = defaultdict(float)
-    program = compile_program(design, marginal=marginal)
-    can_rotate = not marginal and obstacle(design) is None and main_term(design) is not None
-    draws, diagnostics = _run(program, seed, seconds, persist=not can_rotate)
-    if rotated := can_rotate and bool(failures_of(diagnostics)):
-        notes.append(ROTATED)
-        seconds["warmup"] += seconds.pop("sampling")
-        program = compile_program(design, marginal=True)
-        draws, diagnostics = _run(program, seed, seconds, persist=True)
+def sample(design: Design, *, seed: int, effects: bool, marginal: bool = False) -> Posterior:
+    """The posterior by the tuned program where it applies, and otherwise by the plain one.
 
-    count, reduction = draws.rate.size, program.reduction
-    hyper, beta, effect = map(flat, (draws.hyper, draws.beta, draws.effect))
-    source = StanEffects(lambda: reduction, seed, hyper, beta, np.arange(count), effect)
-    marginals, criteria, cautions = summarise_effects(design, source.thinned(SUMMARY_DRAWS), marginals=effects)
-    return Posterior(
-        engine="stan-marginal" if marginal else "stan",
-        seed=seed,
-        hyper=draws.hyper,
-        beta=draws.beta,
-        rate=draws.rate,
-        marginals=marginals,
-        effects=source.thinned(min(SAVED_DRAWS, SAVED_VALUES // max(reduction.levels, 1))) if effects else None,
-        criteria=criteria,
-        diagnostics=diagnostics | {"rotated": marginal or rotated, "grouped": reduction.grouping is not None},
-        failures=failures_of(diagnostics),
-        notes=(*notes, *cautions),
-        seconds={**seconds, "total": time.perf_counter() - began},
-        sample_stats=draws.statistics | {"diverging": draws.statistics["diverging"].astype(bool)},
+    With `marginal`, the structured term of a Gaussian model is integrated out.
+    """
+    return _Fit(design, "stan-marginal" if marginal else "stan", seed, effects).run(
+        lambda fit: fit.plain() if not marginal and beyond_scope(design) else fit.tuned(marginal)
     )
 
 
-def _run(program: StanProgram, seed: int, seconds: dict[str, float], *, persist: bool) -> tuple[Draws, dict[str, Any]]:
-    """The draws and their diagnostics. The time that they took is added to `seconds`."""
-    began, rng = time.perf_counter(), np.random.default_rng(seed)
-    compiled = program.compile()
-    seconds["compile"] += time.perf_counter() - began
-    cpu = _children_cpu()
-    with exit_on_terminate(), tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:
-        sampler = Sampler(program, Chains(compiled, Path(folder), rng), rng)
-        draws = sampler.run(persist=persist)
-    for phase, spent in (sampler.seconds | {"cpu": _children_cpu() - cpu}).items():
-        seconds[phase] += spent
-    return draws, describe_run(sampler, draws)
+def sample_plain(design: Design, *, seed: int, effects: bool) -> Posterior:
+    """The posterior by the plain program."""
+    return _Fit(design, "stan-plain", seed, effects).run(_Fit.plain)
+
+
+def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> SampledEffects:
+    """The effects of a stored posterior, from either program."""
+    hyper, beta = flat(posterior.hyper), flat(posterior.beta)
+    if "all_effects" in arrays:
+        return SampledEffects(design, hyper, beta, arrays["available"], arrays["all_effects"])
+    return CompletedEffects.restored(design, hyper, beta, posterior.seed, arrays)
+
+
+@dataclass(eq=False)
+class _Fit:
+    design: Design
+    engine: str
+    seed: int
+    effects: bool
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    began: float = field(default_factory=time.perf_counter)
+
+    def run(self, method: Callable[["_Fit"], Posterior]) -> Posterior:
+        require_cmdstan()
+        # BLAS rounds differently on more threads, and the last digit of the data changes every draw of a chain.
+        with thread_pools().limit(limits=1):
+            return method(self)
+
+    def plain(self) -> Posterior:
+        draws, diagnostics = self._sample(plain_program(self.design), PlainSchedule, persist=True)
+        source = SampledEffects(self.design, *draws.laid_out())
+        return self._posterior(draws, source, diagnostics | {"program": "plain"})
+
+    def tuned(self, marginal: bool) -> Posterior:
+        program = tuned_program(self.design, marginal=marginal)
+        can_rotate = not marginal and obstacle(program.form) is None and main_term(program.form) is not None
+        draws, diagnostics = self._sample(program, TunedSchedule, persist=not can_rotate)
+        if rotated := can_rotate and bool(failures_of(diagnostics)):
+            self.seconds["warmup"] += self.seconds.pop("sampling")
+            program = tuned_program(self.design, marginal=True)
+            draws, diagnostics = self._sample(program, TunedSchedule, persist=True)
+        source = CompletedEffects(self.design, *draws.laid_out(), program.reduction, self.seed)
+        diagnostics |= {"program": "tuned", "rotated": marginal or rotated}
+        return self._posterior(draws, source, diagnostics, *[ROTATED] * rotated)
+
+    def _sample[Program: StanProgram](
+        self, program: Program, kind: type[Schedule[Program]], *, persist: bool
+    ) -> tuple[Draws, dict[str, Any]]:
+        """The draws and their diagnostics."""
+        if not (self.design.parameters.free_positions or self.design.fixed.names or program.levels):
+            raise InputError("Stan has nothing to sample, as every parameter is known. Use the engine `laplace`.")
+        began, rng = time.perf_counter(), np.random.default_rng(self.seed)
+        compiled = program.compile()
+        self.seconds["compile"] += time.perf_counter() - began
+        cpu = _children_cpu()
+        with exit_on_terminate(), tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:
+            schedule = kind(program, Chains(compiled, declared_parameters(program.code), Path(folder), rng), rng)
+            draws = schedule.run(persist=persist)
+        for phase, spent in (schedule.seconds | {"cpu": _children_cpu() - cpu}).items():
+            self.seconds[phase] += spent
+        return draws, describe_run(schedule, draws)
+
+    def _posterior(self, draws: Draws, source: SampledEffects, diagnostics: dict[str, Any], *notes: str) -> Posterior:
+        found, cautions = summarise_effects(source.thinned(SUMMARY_DRAWS), marginals=self.effects)
+        kept = min(SAVED_DRAWS, SAVED_VALUES // max(draws.effect.shape[-1], 1))
+        return Posterior(
+            engine=self.engine,
+            seed=self.seed,
+            hyper=draws.hyper,
+            beta=draws.beta,
+            rate=draws.rate,
+            effects=source.thinned(kept) if self.effects else None,
+            diagnostics=diagnostics,
+            failures=failures_of(diagnostics),
+            notes=(*notes, *cautions),
+            seconds={**self.seconds, "total": time.perf_counter() - self.began},
+            sample_stats=draws.statistics | {"diverging": draws.statistics["diverging"].astype(bool)},
+            **found,
+        )
 
 
 def _children_cpu() -> float:

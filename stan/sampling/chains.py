@@ -1,6 +1,7 @@
 """One run of CmdStan's sampler on every chain, from where the last run stopped."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from ...common.arrays import Floats
 from ...common.runtime.progress import announce
 from .processes import run_all
-from .toolchain import write_json
+from .toolchain import without_comments, write_json
 
 CHAINS = 4
 MAX_DEPTH = 10
@@ -36,10 +37,10 @@ class Adaptation:
 
 
 class Chains:
-    """The chains' positions, and the step size and metric that they share."""
+    """The chains' positions, and the step size and metric that they share. An empty metric is Stan's unit one."""
 
-    def __init__(self, executable: Path, folder: Path, rng: np.random.Generator) -> None:
-        self._executable, self._folder, self._rng = executable, folder, rng
+    def __init__(self, executable: Path, parameters: Mapping[str, str], folder: Path, rng: np.random.Generator) -> None:
+        self._executable, self._parameters, self._folder, self._rng = executable, parameters, folder, rng
         self.positions: list[Values] = []
         self.step_size, self.metric = 0.1, np.ones(0)
 
@@ -63,7 +64,7 @@ class Chains:
         run_all(commands, what="Stan's sampler", folder=self._folder, watch=watch)
         outputs = [read_output(self._folder / f"chain{chain}.csv") for chain in range(CHAINS)]
         values = {name: np.array([table[name][-draws:] for table, _ in outputs]) for name in outputs[0][0]}
-        self.positions = [_position(table) for table, _ in outputs]
+        self.positions = [_position(table, self._parameters) for table, _ in outputs]
         if adaptation:
             # The chains have one posterior, and together they know its scales better than any of them alone.
             self.step_size = float(np.median(values["stepsize__"]))
@@ -79,7 +80,8 @@ class Chains:
             *f"output file=chain{chain}.csv refresh=10 sample num_samples={iterations} thin={thin}".split(),
             *(adaptation.arguments() if adaptation else ["num_warmup=0", "adapt", "engaged=0"]),
             *f"algorithm=hmc engine=nuts max_depth={adaptation.max_depth if adaptation else MAX_DEPTH}".split(),
-            *f"metric_file=metric.json stepsize={self.step_size!r}".split(),
+            *["metric_file=metric.json"] * bool(self.metric.size),
+            f"stepsize={self.step_size!r}",
         ]
 
 
@@ -97,14 +99,26 @@ def read_output(path: Path) -> tuple[Values, Floats]:
     return values, np.loadtxt(metric, delimiter=",", ndmin=1) if metric else np.ones(0)
 
 
-def _position(values: Values) -> Values:
-    """The parameters of the last draw, moved back inside their bounds after the rounding of Stan's output."""
-    position = {name: values[name][-1].copy() for name in ("beta_z", "z") if name in values}
-    position |= {name: values[name][-1] * (1 - 1e-10) for name in ("scalar", "partial_correlation") if name in values}
-    if "shares" in values:
-        shares = np.maximum(values["shares"][-1], 1e-300)
-        position["shares"] = shares / shares.sum(axis=1, keepdims=True)
+def _position(values: Values, declared: Mapping[str, str]) -> Values:
+    """The parameters of the last draw, moved back inside their constraints after the rounding of Stan's output."""
+    position = {}
+    for name in declared.keys() & values.keys():
+        value = values[name][-1].copy()
+        if "simplex" in declared[name]:
+            value = np.maximum(value, 1e-300)
+            value /= value.sum(axis=-1, keepdims=True)
+        elif "cholesky_factor_corr" in declared[name]:
+            value /= np.linalg.norm(value, axis=-1, keepdims=True)
+        elif "upper" in declared[name]:
+            value *= 1 - 1e-10
+        position[name] = value
     return position
+
+
+def declared_parameters(code: str) -> dict[str, str]:
+    """The type of each of a program's parameters, in their order."""
+    block = re.search(r"^parameters \{(.*?)^\}", without_comments(code), re.MULTILINE | re.DOTALL)
+    return {name: kind for kind, name in re.findall(r"(\S.*) (\w+);", block[1] if block else "")}
 
 
 def _fraction_done(lines: list[str]) -> float:

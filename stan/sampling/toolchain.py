@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 import shutil
 import sys
 import tempfile
@@ -45,11 +46,17 @@ def write_json(path: Path, values: Mapping[str, Any]) -> None:
     write_stan_json(str(path), values)
 
 
+def without_comments(code: str) -> str:
+    """The program without its `//` comments, which may name the user's columns and do not change the executable."""
+    return re.sub(r'("[^"\n]*"|/\*.*?\*/)| *//[^\n]*', r"\1", code, flags=re.DOTALL)
+
+
 def executable(code: str) -> Path:
     """The compiled program, from the cache if it is there."""
     cmdstan = require_cmdstan()
     # An executable is linked to the libraries of the CmdStan that built it, whose version is in its makefile.
-    identity = (code, str(cmdstan), (cmdstan / "makefile").read_text(), platform.machine(), MAKE_OPTIONS)
+    makefile = (cmdstan / "makefile").read_text()
+    identity = (without_comments(code), str(cmdstan), makefile, platform.machine(), MAKE_OPTIONS)
     cache = Path(os.environ.get("ANIMALBAYES_CACHE") or user_cache_path("animalbayes")).absolute() / "stan"
     target = cache / hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
     if target.is_file():
@@ -72,7 +79,7 @@ def _build(code: str, cmdstan: Path, target: Path) -> None:
     environment = _build_environment()
     with tempfile.TemporaryDirectory(prefix="animalbayes-") as folder:
         built = Path(folder) / "animal_model"
-        built.with_suffix(".stan").write_text(code)
+        built.with_suffix(".stan").write_text(code, encoding="utf-8")
         command = ["make", *MAKE_OPTIONS, str(built)]
         run_all(
             [command], what="Compiling the Stan program", folder=cmdstan, environment=environment | {"TMPDIR": folder}

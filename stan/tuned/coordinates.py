@@ -10,17 +10,20 @@ from scipy import linalg, sparse
 
 from ...common.arrays import Floats
 from ...structures.pedigree import UNKNOWN
-from .levels import Levels, matrix_data
+from ..sampling.starts import rough_predictor, whitening
+from ..source import matrix_data
+from .levels import Levels
 from .reduction import Reduction
 from .trend import Trend
 
 BANDS_PER_E_FOLD = 4
+"""Levels whose information is within an eighth of an e-fold of one value share a scale, and so a square root."""
 
 
 def coordinate_data(levels: Levels, hyper: Floats, eta: Floats | None) -> dict[str, Any]:
     """For typical hyperparameters, and draws (rows, draws) of the linear predictor if there are any yet."""
     reduction, design = levels.reduction, levels.reduction.design
-    rough = reduction.rotation.apply(design.family.rough_eta(design.response, design.size))
+    rough = reduction.rotation.apply(rough_predictor(design))
     weight = _row_information(reduction, hyper, rough[:, None] if eta is None else eta)
     aim = rough if eta is None or design.is_gaussian else eta.mean(axis=1)
     centring = _centring_data(levels, weight, _own_variances(reduction, hyper))
@@ -37,9 +40,9 @@ def _row_information(reduction: Reduction, hyper: Floats, eta: Floats) -> Floats
     variance = np.einsum("kttd->tk", reduction.covariance(hyper[None]))[:, reduction.kinds[1]].ravel()
     if design.is_gaussian:
         return 1 / variance
-    step, parameter = 0.01, design.family_parameter(hyper)
+    step, family, parameter = 0.01, design.responses[0].family, design.responses[0].parameter(hyper)
     around = (eta / np.sqrt(variance)[:, None])[..., None] + [-step, 0, step]
-    density = design.family.log_density(design.response[:, None, None], design.size[:, None, None], around, parameter)
+    density = family.log_density(design.response[:, None, None], design.size[:, None, None], around, parameter)
     return np.maximum(-(density @ [1, -2, 1]).mean(axis=1) / step**2, 1e-6) / variance
 
 
@@ -54,16 +57,22 @@ def _own_variances(reduction: Reduction, hyper: Floats) -> Floats:
 
 def _fixed_data(reduction: Reduction, weight: Floats, aim: Floats, hyper: Floats) -> dict[str, Any]:
     """Centre and whiten beta by weighted least squares with its prior."""
-    fixed = reduction.design.fixed
-    weighted = reduction.fixed.T @ sparse.diags_array(weight)
-    if grouping := reduction.grouping:
-        gain = sparse.diags_array(grouping.gain(weight, hyper[grouping.position]))
-        weighted = weighted - weighted @ grouping.matrix @ gain @ grouping.matrix.T @ sparse.diags_array(weight)
-    precision = (weighted @ reduction.fixed).toarray() + fixed.prior_root.T @ fixed.prior_root
-    precision += np.diag(1e-13 * np.diag(precision))
-    root = linalg.solve_triangular(linalg.cholesky(precision), np.eye(len(precision)))
-    centre = root @ (root.T @ (weighted @ (aim - reduction.known) + fixed.prior_root.T @ fixed.prior_mean))
-    return {"beta_centre": centre, "beta_root": root} | matrix_data("overlap", weighted @ reduction.random)
+
+    def weigh(matrix: sparse.csr_array) -> sparse.csr_array:
+        weighted = matrix.T @ sparse.diags_array(weight)
+        if grouping := reduction.grouping:
+            gain = sparse.diags_array(grouping.gain(weight, hyper[grouping.position]))
+            weighted = weighted - weighted @ grouping.matrix @ gain @ grouping.matrix.T @ sparse.diags_array(weight)
+        return weighted
+
+    def normal_equations(matrix: sparse.csr_array) -> tuple[Floats, Floats]:
+        rows = reduction.fixed if matrix is reduction.design.fixed.matrix else reduction.rotation.apply_sparse(matrix)
+        weighted = weigh(rows)
+        return (weighted @ rows).toarray(), weighted @ (aim - reduction.known)
+
+    centre, root = whitening(reduction.design.fixed, normal_equations)
+    overlap = weigh(reduction.fixed) @ reduction.random
+    return {"beta_centre": centre, "beta_root": root} | matrix_data("overlap", overlap)
 
 
 def _centring_data(levels: Levels, weight: Floats, variances: Floats) -> dict[str, Any]:

@@ -5,13 +5,23 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import lsqr
 
 from ...common.arrays import Floats
 from ...model.design import Design
 from ...model.parameters.distributions import Distribution
 from ...model.parameters.priors import Lkj, Partition, Single
-from .source import FORMS
+from ..sampling.starts import guess_hyperparameters
+
+FORMS = {
+    "normal": "-0.5 * square((x - a) / b)",
+    "half_normal": "-0.5 * square(x / a)",
+    "half_t": "-0.5 * (a + 1) * log1p(square(x / b) / a)",
+    "exponential": "-a * x",
+    "gamma": "(a - 1) * log(x) - b * x",
+    "inv_gamma": "-(a + 1) * log(x) - b / x",
+    "beta": "(a - 1) * log(x) + (b - 1) * log1m(x)",
+}
+"""Each prior's log density, with arguments a and b. Stan's own versions would add seconds to every compilation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +33,7 @@ class Hyperparameters:
     @cached_property
     def _priors(self) -> list[Single | Partition]:
         """Those whose scalar is sampled come first."""
-        priors = [prior for prior in self.design.priors if not isinstance(prior, Lkj)]
+        priors = [prior for prior in self.design.priors if isinstance(prior, Single | Partition)]
         return sorted(priors, key=lambda prior: _distribution(prior).is_fixed)
 
     @cached_property
@@ -73,8 +83,8 @@ class Hyperparameters:
             "partition_size": [len(partition.positions) for partition in self._partitions],
             "partition_member": members,
             "concentration": concentration,
-            **({"parameter_source": source[-1]} if self.design.family.parameter else {}),
-            **(self._correlation_data() if self.design.correlations else {}),
+            **({"parameter_source": source[own[0]]} if (own := self.design.responses[0].positions) else {}),
+            **(self._correlation_data() if self.design.is_multivariate else {}),
         }
 
     def _correlation_data(self) -> dict[str, Any]:
@@ -88,27 +98,12 @@ class Hyperparameters:
 
     @property
     def _upper(self) -> Floats:
-        last = len(self.design.hyper_names) - 1 if self.design.family.parameter_is_probability else None
-        bounded = [_distribution(prior).name == "beta" or last in prior.positions for prior in self._free]
-        return np.where(bounded, 1.0, np.inf)
+        bounds = [prior.bounds[1] if isinstance(prior, Single) else np.inf for prior in self._free]
+        return np.where([_distribution(prior).name == "beta" for prior in self._free], 1.0, bounds)
 
     @cached_property
     def guess(self) -> Floats:
-        """Hyperparameters of about the right size: each trait's variance in equal parts, within the priors' bulk."""
-        design = self.design
-        hyper = np.zeros(len(design.hyper_names))
-        traits = np.array([component.trait for component in design.components], dtype=int)
-        hyper[: len(traits)] = _unexplained_variance(design)[traits] / np.bincount(traits)[traits]
-        for term in design.terms:
-            for position, weight in zip(term.covariance.variances, term.weight.T, strict=True):
-                hyper[position] /= np.mean(weight[weight != 0] ** 2) if weight.any() else 1
-        if design.family.parameter:
-            hyper[-1] = 0.2 if design.family.parameter_is_probability else 5.0
-        for prior in self._priors:
-            scalar = _scalar(prior, hyper)
-            bulk = _distribution(prior).quantile(np.array([1e-3, 1 - 1e-3]))
-            hyper[[*prior.positions]] *= (np.clip(scalar, *bulk) / scalar) ** _power(prior)
-        return hyper
+        return guess_hyperparameters(self.design)
 
     def start(self, rng: np.random.Generator) -> dict[str, Floats]:
         """Stan's parameters, dispersed about the guess."""
@@ -132,15 +127,3 @@ def _power(prior: Single | Partition) -> int:
 def _scalar(prior: Single | Partition, hyper: Floats) -> float:
     weights = prior.weights if isinstance(prior, Partition) else (1.0,)
     return float(hyper[[*prior.positions]] @ weights) ** (1 / _power(prior))
-
-
-def _unexplained_variance(design: Design) -> Floats:
-    """For each trait, about what the fixed effects leave."""
-    if not design.is_gaussian:
-        return np.ones(1)
-    errors, matrix = design.response - design.fixed.offset, design.fixed.matrix
-    if matrix.shape[1]:
-        matrix = matrix / np.sqrt((matrix * matrix).sum(axis=0) + 1e-300)
-        errors = errors - matrix @ lsqr(matrix, errors, atol=1e-12, btol=1e-12, iter_lim=200)[0]
-    variance = np.bincount(design.trait, errors**2) / np.bincount(design.trait)
-    return np.where(variance > 0, variance, 1.0)

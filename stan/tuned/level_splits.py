@@ -1,5 +1,6 @@
 """A term's levels, split into those that Stan samples and the rest, which are normal given those."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,9 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator
 
 from ...common.arrays import Flags, Floats, Integers
-from ...model.design import Term, ZeroSum
-from ...structures.matrices import DenseMatrix, SparseInverse, Structure
+from ...model.term import Term, ZeroSum
+from ...structures.base import Structure
+from ...structures.matrices import DenseMatrix, SparseInverse
 from ...structures.pedigree import UNKNOWN, Pedigree
 from . import peeling
 
@@ -83,34 +85,25 @@ class Split:
         return values - np.outer(pull / variance, self.zero_sum.weights @ values + np.sqrt(self.zero_sum.slack) * noise)
 
 
+@dataclass(frozen=True)
+class Splitter:
+    """How the levels of one kind of structure are split."""
+
+    needed_and_childless: Callable[[Any, Flags], tuple[Flags, Flags]]
+    """From the recorded levels: those that the likelihood needs, and those of them that are independent given all
+    the others."""
+    parts: Callable[[Any, Flags], tuple[Core, Any, Any, Floats]]
+    """From the sampled levels: the core, the regression of all levels on all, the transfer, and the rest's variance."""
+
+
 def needed_and_childless(term: Term) -> tuple[Flags, Flags]:
-    """The levels that the likelihood needs, and those of them that are independent given all the others."""
-    structure, needed = term.structure, term.recorded
-    if isinstance(structure, Pedigree):
-        needed = structure.with_ancestors(needed)
-        return needed, needed & (structure.parent_mean.T @ needed == 0)
-    if isinstance(structure, SparseInverse):
-        childless = peeling.childless(structure.precision)
-        return needed | ~childless, needed & childless
-    return needed, needed & (not isinstance(structure, DenseMatrix))
+    return SPLITTERS[term.structure.stan_form].needed_and_childless(term.structure, term.recorded)
 
 
 def split_levels(term: Term, sampled: Flags) -> Split:
     """The split that samples these levels: the needed ones, less any that are childless."""
-    structure, chosen = term.structure, np.flatnonzero(sampled)
-    regression = transfer = sparse.eye_array(structure.size, format="csr")
-    variance, core = np.ones(structure.size), Core.founders(len(chosen))
-    others = sparse.diags_array(1.0 * ~sampled)
-    if isinstance(structure, Pedigree):
-        regression = regression + others @ structure.parent_mean
-        transfer, variance, core = _descent(structure, sampled), structure.mendelian, _pedigree_core(structure, sampled)
-    elif isinstance(structure, SparseInverse):
-        regression = transfer = regression + others @ peeling.regression(structure.precision)
-        marginal = structure.precision[chosen] @ regression[:, chosen]
-        variance, core = 1 / structure.precision.diagonal(), Core(*peeling.peel((marginal + marginal.T) / 2))
-    elif isinstance(structure, DenseMatrix):
-        transfer, core = _dense_parts(structure, sampled)
-    rest = Remainder(transfer, variance * ~sampled)
+    core, regression, transfer, variance = SPLITTERS[term.structure.stan_form].parts(term.structure, sampled)
+    chosen, rest = np.flatnonzero(sampled), Remainder(transfer, variance * ~sampled)
     return Split(chosen, core, sparse.csr_array(regression[:, chosen]), transfer, rest, term.zero_sum)
 
 
@@ -121,19 +114,42 @@ def integrate_all(term: Term) -> Split:
     return Split(np.arange(0), Core.founders(0), nothing, sparse.eye_array(size), term.structure, term.zero_sum)
 
 
-def _descent(pedigree: Pedigree, sampled: Flags) -> LinearOperator:
-    """Descent through the pedigree, with the sampled animals as founders."""
+def _identity(size: int) -> sparse.csr_array:
+    return sparse.eye_array(size, format="csr")
+
+
+def _independent_parts(structure: Structure, sampled: Flags) -> tuple[Core, Any, Any, Floats]:
+    return Core.founders(int(sampled.sum())), _identity(len(sampled)), _identity(len(sampled)), np.ones(len(sampled))
+
+
+def _pedigree_levels(pedigree: Pedigree, recorded: Flags) -> tuple[Flags, Flags]:
+    needed = pedigree.with_ancestors(recorded)
+    return needed, needed & (pedigree.parent_mean.T @ needed == 0)
+
+
+def _pedigree_parts(pedigree: Pedigree, sampled: Flags) -> tuple[Core, Any, Any, Floats]:
+    """The transfer is descent through the pedigree, with the sampled animals as founders."""
+    part, mendelian = pedigree.subset(sampled), pedigree.mendelian[sampled]
+    core = Core(np.column_stack([part.sire, part.dam]), mendelian, part.generation, sparse.csr_array((part.size,) * 2))
     cut = Pedigree(pedigree.labels, *(np.where(sampled, UNKNOWN, parent) for parent in (pedigree.sire, pedigree.dam)))
-    return LinearOperator((cut.size, cut.size), cut.descend, cut.ascend, cut.descend, float, cut.ascend)
+    descent = LinearOperator((cut.size, cut.size), cut.descend, cut.ascend, cut.descend, float, cut.ascend)
+    regression = _identity(cut.size) + sparse.diags_array(1.0 * ~sampled) @ pedigree.parent_mean
+    return core, regression, descent, pedigree.mendelian
 
 
-def _pedigree_core(pedigree: Pedigree, sampled: Flags) -> Core:
-    mendelian = pedigree.mendelian[sampled]
-    part = pedigree.subset(sampled)
-    return Core(np.column_stack([part.sire, part.dam]), mendelian, part.generation, sparse.csr_array((part.size,) * 2))
+def _sparse_levels(structure: SparseInverse, recorded: Flags) -> tuple[Flags, Flags]:
+    childless = peeling.childless(structure.precision)
+    return recorded | ~childless, recorded & childless
 
 
-def _dense_parts(structure: DenseMatrix, sampled: Flags) -> tuple[Floats, Core]:
+def _sparse_parts(structure: SparseInverse, sampled: Flags) -> tuple[Core, Any, Any, Floats]:
+    precision, chosen = structure.precision, np.flatnonzero(sampled)
+    regression = _identity(structure.size) + sparse.diags_array(1.0 * ~sampled) @ peeling.regression(precision)
+    marginal = precision[chosen] @ regression[:, chosen]
+    return Core(*peeling.peel((marginal + marginal.T) / 2)), regression, regression, 1 / precision.diagonal()
+
+
+def _dense_parts(structure: DenseMatrix, sampled: Flags) -> tuple[Core, Any, Any, Floats]:
     """From the Cholesky factor with the sampled levels first."""
     order, count = np.argsort(~sampled, kind="stable"), int(sampled.sum())
     root = linalg.cholesky(structure.matrix[np.ix_(order, order)], lower=True)
@@ -141,4 +157,13 @@ def _dense_parts(structure: DenseMatrix, sampled: Flags) -> tuple[Floats, Core]:
     root[count:, :count] = linalg.solve_triangular(leading, root[count:, :count].T, lower=True, trans="T").T
     root[:count, :count] = np.eye(count)
     back = np.argsort(order)
-    return root[np.ix_(back, back)], Core.founders(count, leading)
+    return Core.founders(count, leading), _identity(len(order)), root[np.ix_(back, back)], np.ones(len(order))
+
+
+SPLITTERS = {
+    "independent": Splitter(lambda structure, recorded: (recorded, recorded), _independent_parts),
+    "pedigree": Splitter(_pedigree_levels, _pedigree_parts),
+    "sparse": Splitter(_sparse_levels, _sparse_parts),
+    "dense": Splitter(lambda structure, recorded: (recorded, np.zeros_like(recorded)), _dense_parts),
+}
+"""By `Structure.stan_form`. A model with any other goes to the plain program."""

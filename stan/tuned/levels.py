@@ -9,20 +9,8 @@ from scipy import sparse
 
 from ...common.arrays import Floats, Integers
 from ...structures.pedigree import UNKNOWN
+from ..source import known_parents, matrix_data
 from .reduction import Reduction
-
-
-def matrix_data(name: str, matrix: sparse.sparray, *, as_sparse: bool = True) -> dict[str, Any]:
-    """What `declare` in matrices.stan asks for."""
-    if not as_sparse:
-        return {name: matrix.toarray()}
-    rows = sparse.csr_array(matrix)
-    return {
-        f"n_{name}": rows.nnz,
-        f"{name}_value": rows.data,
-        f"{name}_column": rows.indices + 1,
-        f"{name}_start": rows.indptr + 1,
-    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,22 +56,21 @@ class Levels:
         return [(place, split.core.cholesky) for place, split in pairs if split.core.cholesky is not None]
 
     def data(self) -> dict[str, Any]:
-        known = self.parents != UNKNOWN
-        sire, dam = np.where(known, self.parents, self.parents.max(axis=0).clip(0)) + 1
+        sire, dam, weight = known_parents(self.parents)
         data = {
             "n_levels": self.reduction.levels,
             "owner": self.owner + 1,
             "n_generations": len(self.generation_starts) - 1,
             "generation_start": self.generation_starts + 1,
-            "sire": sire,
-            "dam": dam,
-            "parent_weight": known.sum(axis=0) / 4,
+            "sire": sire + 1,
+            "dam": dam + 1,
+            "parent_weight": weight,
             "mendelian": self.mendelian,
         }
         for number, (place, factor) in enumerate(self.dense, 1):
             dense = {"dense_components": len(place), "dense_size": len(factor), "dense_levels": place + 1}
             data |= {f"{name}_{number}": value for name, value in (dense | {"cholesky_factor": factor}).items()}
-        partners = self._partner_data() if self.reduction.design.correlations else {}
+        partners = self._partner_data() if self.reduction.design.is_multivariate else {}
         return data | matrix_data("excess", self._excess()) | self._sum_data() | partners
 
     def _excess(self) -> sparse.sparray:
@@ -121,9 +108,8 @@ class Levels:
         count = len(design.components)
         partners = max((len(place) - 1 for place in self.reduction.places if place.size), default=0)
         partner = np.zeros((partners, self.reduction.levels), dtype=int)
-        # A level with fewer partners points to a zero of the root: the first variance has no earlier one.
-        first = next(block for block in design.covariances if block.size > 1)
-        entry = np.full(partner.shape, first.variances[0] + count * first.variances[1])
+        # A level with fewer partners points to a zero of the root, above its diagonal.
+        entry = np.full(partner.shape, count)
         for term, place in zip(design.terms, self.reduction.places, strict=True):
             for later, earlier in zip(*np.tril_indices(len(place) if place.size else 0, -1), strict=True):
                 partner[earlier, place[later]] = place[earlier]

@@ -1,114 +1,124 @@
-"""A design as a Stan program with its data."""
+"""The tuned program: one text for a kind of model, with the effects that are cheap to integrate out left out."""
 
-import json
 from dataclasses import dataclass, field, replace
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from ...common.arrays import Floats
 from ...common.errors import InputError
 from ...common.limits import check_limit
 from ...model.design import Design
-from ..sampling.toolchain import executable, write_json
+from ..sampling.chains import Values
+from ..sampling.program import StanProgram
+from ..source import Source, is_large_and_sparse, matrix_data
 from .coordinates import coordinate_data
-from .hyperparameters import Hyperparameters
-from .levels import Levels, matrix_data
-from .marginal import reduce_marginally
-from .records import record_data
-from .reduction import Reduction, reduce_design
-from .source import render
+from .hyperparameters import FORMS, Hyperparameters
+from .levels import Levels
+from .marginal import obstacle
+from .records import add_records
+from .reduction import Reduction, make_choices
+from .scope import beyond_scope, tuned_form
 
 
 @dataclass(frozen=True, eq=False)
-class StanProgram:
+class TunedProgram(StanProgram):
     """`code` depends only on the kind of model; `data` has everything else."""
 
-    code: str
-    data: dict[str, Any] = field(repr=False)
     reduction: Reduction = field(repr=False)
 
-    def __str__(self) -> str:
-        return self.code
+    @property
+    def form(self) -> Design:
+        """The design as this program samples it: see `tuned_form`."""
+        return self.reduction.design
+
+    @cached_property
+    def hyperparameters(self) -> Hyperparameters:
+        return Hyperparameters(self.form)
 
     @property
-    def hyper_columns(self) -> list[str]:
-        """Stan's names for the hyperparameters, in their order."""
-        design = self.reduction.design
-        return [
-            *(f"variance[{i + 1}]" for i in range(len(design.components))),
-            *(f"correlation[{i + 1}]" for i in range(len(design.correlations))),
-            *([design.family.parameter] if design.family.parameter else []),
-        ]
+    def levels(self) -> int:
+        return self.reduction.levels
+
+    @property
+    def _outputs(self) -> dict[str, list[str]]:
+        """Stan's variables that hold the hyperparameters, in their order, each with the names of its values."""
+        design, parameter = self.form, self.form.responses[0].family.parameter
+        return {
+            "variance": [f"variance[{i + 1}]" for i in range(len(design.components))],
+            "correlation": [f"correlation[{i + 1}]" for i in range(len(design.correlations))],
+            **({parameter: [parameter]} if parameter else {}),
+        }
 
     def names(self) -> dict[str, str]:
-        """Our name for each of Stan's quantities. An effect is named by its term and level: `animal[A17]`."""
-        design = self.reduction.design
-        names = dict(zip(self.hyper_columns, design.hyper_names, strict=True))
+        design, blocks = self.form, [centring.covariance for centring in self.design.parameters.centrings]
+        centred = {position for block in blocks for position in (*block.variances, *block.correlations)}
+        marks = [" (centred)" * (position in centred) for position in range(len(design.hyper_names))]
+        columns = [column for columns in self._outputs.values() for column in columns]
+        names = {column: name + mark for column, name, mark in zip(columns, design.hyper_names, marks, strict=True)}
         names |= {f"beta[{i}]": name for i, name in enumerate(design.beta_names, 1)}
-        effects = np.empty(self.reduction.levels, dtype=object)
+        effects = np.empty(self.levels, dtype=object)
         for term, split, places in zip(design.terms, self.reduction.splits, self.reduction.places, strict=True):
             for position, place in zip(term.covariance.variances, places, strict=True):
-                effects[place] = f"{design.components[position].label}[" + term.structure.labels[split.sampled] + "]"
+                labels = term.structure.labels[split.sampled]
+                effects[place] = f"{design.components[position].label}[" + labels + "]" + marks[position]
         return names | {f"effect[{i}]": name for i, name in enumerate(effects, 1)}
 
-    def compile(self) -> Path:
-        """The executable of `code`, from the cache if it is there."""
-        return executable(self.code)
+    def read(self, values: Values) -> tuple[Floats, Floats, Floats]:
+        nothing = values["lp__"][..., :0]
+        hyper = np.concatenate([values.get(name, nothing) for name in self._outputs], axis=-1)
+        # The shift keeps its digits in Stan's output where a large beta would not.
+        beta = self.data["beta_centre"] + values.get("beta_shift", nothing)
+        return self.design.parameters.uncentre(hyper), beta, values.get("effect", nothing)
 
-    def export(self, folder: str | PathLike[str]) -> Path:
-        """Write `model.stan`, `data.json` and `names.json`, which CmdStan runs without this package."""
-        folder = Path(folder).expanduser()
-        source = folder / "model.stan"
-        ours = source.is_file() and source.read_bytes().startswith(self.code.partition("\n")[0].encode())
-        if not ours and any((folder / name).exists() for name in ("model.stan", "data.json", "names.json")):
-            raise InputError(f"{folder} holds files that the export would replace. Choose another folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        source.write_text(self.code)
-        write_json(folder / "data.json", self.data)
-        (folder / "names.json").write_text(json.dumps(self.names(), indent=1))
-        return folder
+    def expected_latent(self, hyper: Floats, beta: Floats, effect: Floats) -> Floats:
+        """The families that have a rate have nothing rotated or integrated out, and their residuals are sampled."""
+        return self.reduction.predictor(beta, effect)
 
-    def tuned(self, hyper: Floats, eta: Floats) -> "StanProgram":
-        """The same posterior, in coordinates that suit these hyperparameters and draws of the linear predictor."""
+    def tuned(self, hyper: Floats, eta: Floats) -> "TunedProgram":
+        """The same posterior, in coordinates that suit these centred hyperparameters and draws of the predictor."""
         return replace(self, data=self.data | coordinate_data(Levels(self.reduction), hyper, eta))
 
 
-def reduce(design: Design, *, marginal: bool, by_groups: bool = True) -> Reduction:
-    return reduce_marginally(design) if marginal else reduce_design(design, by_groups=by_groups)
-
-
-def compile_program(design: Design, *, marginal: bool = False) -> StanProgram:
-    """The Stan program for a design. This needs no CmdStan."""
+def tuned_program(design: Design, *, marginal: bool = False) -> TunedProgram:
+    """The program for a design. This needs no CmdStan."""
     check_limit("fixed effects for Stan", len(design.fixed.names))
-    reduction = reduce(design, marginal=marginal)
+    beyond = beyond_scope(design)
+    if marginal and (reason := obstacle(design) or (beyond and f"it has {beyond}")):
+        raise InputError(f"`stan-marginal` cannot fit this model: {reason}. Use the engine `stan`.")
+    if beyond:
+        raise InputError(f"The tuned Stan program cannot take {beyond}. Use the plain one, which `stan` would run.")
+    form = tuned_form(design)
+    reduction = Reduction(make_choices(form, marginal))
     check_limit("random effects for Stan to sample", reduction.levels)
-    levels, hyperparameters, fixed = Levels(reduction), Hyperparameters(design), design.fixed
+    levels, hyperparameters, fixed = Levels(reduction), Hyperparameters(form), design.fixed
     rows, columns = reduction.fixed.shape
-    sparse_fixed = _is_large_and_sparse(reduction.fixed)
-    sparse_random = not (marginal and reduction.levels)
-    data = {
+    sparse_fixed, sparse_random = is_large_and_sparse(reduction.fixed), not (marginal and reduction.levels)
+    source = Source()
+    source.data |= {
         **hyperparameters.data(),
         "n_fixed": columns,
         "n_fixed_priors": len(fixed.prior_mean),
         "prior_root": fixed.prior_root,
         "prior_mean": fixed.prior_mean,
         **levels.data(),
-        "n_rows": rows,
+        "n": rows,
         "known": reduction.known,
         **matrix_data("X", reduction.fixed, as_sparse=sparse_fixed),
         **matrix_data("Z", reduction.random, as_sparse=sparse_random),
         **coordinate_data(levels, hyperparameters.guess, None),
-        **record_data(reduction),
     }
-    shape = {"correlated": design.is_multivariate, "sparse_fixed": sparse_fixed, "sparse_random": sparse_random}
-    return StanProgram(render(design.family, dense_terms=len(levels.dense), **shape), data, reduction)
+    source.add(
+        "tuned",
+        parameter=form.responses[0].family.parameter,
+        correlated=form.is_multivariate,
+        dense_terms=range(1, len(levels.dense) + 1),
+        sparse_fixed=sparse_fixed,
+        sparse_random=sparse_random,
+        forms=FORMS,
+    )
+    add_records(source, reduction)
+    return TunedProgram(source.code, source.data, design, reduction)
 
 
-def _is_large_and_sparse(matrix: sparse.csr_array) -> bool:
-    """A sparse product costs several times as much for each entry, and the usual few columns share one executable."""
-    rows, columns = matrix.shape
-    return columns > 30 and matrix.nnz < 0.15 * rows * columns
+compile_program = tuned_program

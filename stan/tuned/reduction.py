@@ -8,33 +8,28 @@ covariance of a group of records, which Woodbury's identity undoes.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 from scipy import sparse
 
 from ...common.arrays import Flags, Floats, Integers
-from ...model.design import Design, Term
-from ...model.families.catalogue import BinomialProbit
+from ...model.design import Design
+from ...model.families.proportions import BinomialProbit
+from ...model.term import Term
 from ...structures.matrices import Independent
-from .level_splits import Remainder, Split, needed_and_childless, split_levels
-from .rotations import Rotation, candidate_rotations
+from .choices import NO_TERM, Choices
+from .level_splits import Remainder, Split, needed_and_childless
+from .marginal import diagonalise, main_term, trait_entries
+from .rotations import Rotation, candidate_clusters, helmert
 
 SMALLEST_GROUPED_SHARE = 0.03
 """Of the effects that are left. A smaller term costs more to integrate out than to sample."""
 
 
-def residual_load(rotation: Rotation) -> Floats:
-    """The `load` of `Reduction` with nothing integrated out. A liability has variance 1, and so has a missing trait."""
-    design, present = rotation.design, rotation.present
-    traits = np.arange(len(design.traits))
-    load = np.zeros((rotation.records, len(traits), len(traits), len(design.components) + len(design.correlations) + 1))
-    load[:, traits, traits, -1] = 1 - present.T if design.is_gaussian else 1
-    for block in design.residuals:
-        for i, j in product(range(block.size), repeat=2):
-            first, second = (design.traits_of(block)[k] for k in (i, j))
-            load[:, first, second, block.position(i, j)] = present[first] * present[second]
-    return load
+def takes_integrated_effects(design: Design) -> bool:
+    """Whether the records, or their liabilities, are normal about eta."""
+    return design.is_gaussian or isinstance(design.responses[0].family, BinomialProbit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,26 +56,59 @@ class Reduction:
     correlation, and last a 1. `effect` has the sampled levels of every term and component.
     """
 
-    design: Design
-    rotation: Rotation
-    splits: tuple[Split, ...]
-    load: Floats
-    integrates: bool
-    """Whether any recorded level is integrated out."""
-    grouping: Grouping | None = None
-    """What it adds to the covariance is not in `load`."""
+    choices: Choices
+
+    @property
+    def design(self) -> Design:
+        return self.choices.design
+
+    @property
+    def splits(self) -> tuple[Split, ...]:
+        return self.choices.splits
+
+    @property
+    def places(self) -> list[Integers]:
+        return self.choices.places
 
     @cached_property
-    def places(self) -> list[Integers]:
-        """For each term, the positions (components, sampled levels) in `effect`, which is sorted by generation."""
-        blocks = [
-            np.tile(split.core.generation, (term.covariance.size, 1))
-            for term, split in zip(self.design.terms, self.splits, strict=True)
-        ]
-        generation = np.concatenate([np.arange(0), *(block.ravel() for block in blocks)])
-        place = np.argsort(np.argsort(generation, kind="stable"))
-        parts = np.split(place, np.cumsum([block.size for block in blocks], dtype=int))
-        return [part.reshape(block.shape) for part, block in zip(parts, blocks, strict=False)]
+    def _spectrum(self) -> tuple[Floats, Floats]:
+        index = self.choices.diagonalised
+        return diagonalise(self.design, self.design.terms[index], self.splits[index])
+
+    @cached_property
+    def rotation(self) -> Rotation:
+        is_whole = self.choices.diagonalised != NO_TERM
+        return Rotation(self.design, self._spectrum[1].T if is_whole else helmert(self.choices.clusters))
+
+    @cached_property
+    def _integrated(self) -> list[int]:
+        """The terms of which a recorded level is integrated out."""
+        pairs = enumerate(zip(self.design.terms, self.choices.sampled, strict=True))
+        return [index for index, (term, sampled) in pairs if (term.recorded & ~sampled).any()]
+
+    @property
+    def integrates(self) -> bool:
+        return bool(self._integrated)
+
+    @cached_property
+    def grouping(self) -> Grouping | None:
+        """What it adds to the covariance is not in `load`."""
+        if self.choices.grouped == NO_TERM:
+            return None
+        term = self.design.terms[self.choices.grouped]
+        return Grouping(term, self.rotation.apply_sparse(term.matrices[0]))
+
+    @cached_property
+    def load(self) -> Floats:
+        load = _residual_load(self.design)
+        for index in self._integrated:
+            term = self.design.terms[index]
+            if index == self.choices.diagonalised:
+                for (i, first), (j, second) in product(trait_entries(self.design, term), repeat=2):
+                    load[:, first, second, term.covariance.position(i, j)] += self._spectrum[0]
+            elif index != self.choices.grouped:
+                _add_load(load, term, self.splits[index], self.rotation)
+        return load
 
     @property
     def levels(self) -> int:
@@ -98,8 +126,8 @@ class Reduction:
     def random(self) -> sparse.csr_array:
         blocks = [sparse.csr_array((len(self.design.record), 0))]
         for term, split in zip(self.design.terms, self.splits, strict=True):
-            blocks += [matrix @ split.regression for matrix in term.incidence()]
-        order = np.argsort(np.concatenate([np.arange(0), *(place.ravel() for place in self.places)]))
+            blocks += [matrix @ split.regression for matrix in term.matrices]
+        order = np.argsort(self.choices.order)
         return self.rotation.apply_sparse(sparse.hstack(blocks, format="csc")[:, order])
 
     @cached_property
@@ -118,46 +146,65 @@ class Reduction:
         return np.tensordot(self.kinds[0], moments.T, 1)
 
 
-def reduce_design(design: Design, *, by_groups: bool = True) -> Reduction:
-    """The reduction, among the candidate rotations, that leaves the fewest effects to sample."""
+def make_choices(design: Design, marginal: bool = False, by_groups: bool = True) -> Choices:
+    """Among the candidate rotations, the one that leaves the fewest effects to sample.
+
+    With `marginal`, the main structured term is integrated out instead, and any other term is sampled.
+    """
+    if marginal and (main := main_term(design)):
+        sampled = tuple(needed_and_childless(term)[0] & (term is not main) for term in design.terms)
+        return Choices(design, sampled, np.arange(design.record_count), diagonalised=design.terms.index(main))
     levels = [needed_and_childless(term) for term in design.terms]
+    options = (_choose_within(design, clusters, levels, by_groups) for clusters in candidate_clusters(design))
     sizes = [term.covariance.size for term in design.terms]
-    options = (_integrable(rotation, levels, by_groups) for rotation in candidate_rotations(design))
-    rotation, integrated, grouping = max(options, key=lambda option: np.dot(sizes, [x.sum() for x in option[1]]))
-    load, splits = residual_load(rotation), []
-    for term, (needed, _), flags in zip(design.terms, levels, integrated, strict=True):
-        splits.append(split_levels(term, needed & ~flags))
-        if flags.any() and not (grouping and term is grouping.term):
-            _add_load(load, term, splits[-1], rotation)
-    return Reduction(design, rotation, tuple(splits), load, any(flags.any() for flags in integrated), grouping)
+    return min(options, key=lambda choices: np.dot(sizes, [flags.sum() for flags in choices.sampled]))
 
 
-def _integrable(
-    rotation: Rotation, levels: list[tuple[Flags, Flags]], by_groups: bool
-) -> tuple[Rotation, list[Flags], Grouping | None]:
-    """Each term's levels that can be integrated out. Grouping takes the term that would leave the most."""
-    design = rotation.design
-    flags = [childless & _confined(term, rotation) for term, (_, childless) in zip(design.terms, levels, strict=True)]
-    if not by_groups or not design.is_gaussian or design.is_multivariate:
-        return rotation, flags, None
-    left = [np.sum(needed & ~gone) for (needed, _), gone in zip(levels, flags, strict=True)]
-    worthwhile = np.flatnonzero(np.array(left) > SMALLEST_GROUPED_SHARE * sum(left))
-    for index in sorted(worthwhile, key=lambda index: -left[index]):
-        if isinstance((term := design.terms[index]).structure, Independent):
-            matrix = rotation.apply_sparse(term.incidence()[0])
-            if np.diff(matrix.indptr).max() <= 1:
-                flags[index] = levels[index][0]
-                return rotation, flags, Grouping(term, matrix)
-    return rotation, flags, None
+def _choose_within(design: Design, clusters: Integers, levels: list[tuple[Flags, Flags]], by_groups: bool) -> Choices:
+    """Integrates out every level that it can. Grouping takes the term that would leave the most."""
+    rotation, pairs = Rotation(design, helmert(clusters)), zip(design.terms, levels, strict=True)
+    sampled = [needed & ~(childless & _confined(term, rotation)) for term, (needed, childless) in pairs]
+    if by_groups and design.is_gaussian and not design.is_multivariate:
+        left = [flags.sum() for flags in sampled]
+        worthwhile = np.flatnonzero(np.array(left) > SMALLEST_GROUPED_SHARE * sum(left))
+        for index in sorted(worthwhile.tolist(), key=lambda index: -left[index]):
+            term = design.terms[index]
+            if isinstance(term.structure, Independent) and _has_one_level_a_row(term, rotation):
+                sampled[index] = np.zeros_like(sampled[index])
+                return Choices(design, tuple(sampled), clusters, grouped=index)
+    return Choices(design, tuple(sampled), clusters)
+
+
+def _has_one_level_a_row(term: Term, rotation: Rotation) -> bool:
+    return np.diff(rotation.apply_sparse(term.matrices[0]).indptr).max() <= 1
+
+
+def _residual_load(design: Design) -> Floats:
+    """`Reduction.load` with nothing integrated out. A liability has variance 1, and so has a missing trait.
+
+    A rotation mixes only records that have the same residual variances, and so leaves it as it is.
+    """
+    traits, noise, record, trait = np.arange(len(design.traits)), design.noise, design.record, design.trait
+    load = np.zeros((design.record_count, len(traits), len(traits), len(design.components + design.correlations) + 1))
+    load[:, traits, traits, -1] = 1
+    if design.is_gaussian:
+        load[record, trait, trait, -1] = noise.known_variance
+        load[record, trait, trait, noise.position] = 1 / noise.weight
+        scale = np.zeros(load.shape[:2])
+        scale[record, trait] = noise.weight**-0.5
+        for block in design.residuals:
+            for (i, first), (j, second) in permutations(enumerate(design.traits_of(block)), 2):
+                load[:, first, second, block.position(i, j)] = scale[:, first] * scale[:, second]
+    return load
 
 
 def _confined(term: Term, rotation: Rotation) -> Flags:
     """The levels that reach one rotated record alone, and one that can take them into its variance."""
     design = rotation.design
     # A zero sum would tie the integrated levels to each other.
-    if term.zero_sum or not (design.is_gaussian or isinstance(design.family, BinomialProbit)):
+    if term.zero_sum or not takes_integrated_effects(design):
         return np.zeros(term.structure.size, dtype=bool)
-    reach = sum(abs(part) for matrix in term.incidence() for part in rotation.by_trait(rotation.apply_sparse(matrix)))
+    reach = sum(abs(part) for matrix in term.matrices for part in rotation.by_trait(rotation.apply_sparse(matrix)))
     trials = np.ones(rotation.records) if design.is_gaussian else design.size
     return trials @ (reach != 0) == 1
 
@@ -166,7 +213,7 @@ def _add_load(load: Floats, term: Term, split: Split, rotation: Rotation) -> Non
     assert isinstance(split.rest, Remainder)
     parts = [
         (component, trait, part)
-        for component, matrix in enumerate(term.incidence())
+        for component, matrix in enumerate(term.matrices)
         for trait, part in enumerate(rotation.by_trait(rotation.apply_sparse(matrix)))
     ]
     for (i, first, left), (j, second, right) in product(parts, repeat=2):

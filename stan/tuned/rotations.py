@@ -18,7 +18,8 @@ LARGEST_GROUP = 30
 class Rotation:
     """Takes observations to Stan's rows: every record of one trait after another, each trait turned by `turn`.
 
-    `turn` is (records, records), and mixes only records with the same traits. A missing trait's row is zero.
+    `turn` is (records, records), and mixes only records with the same traits and residual variances.
+    A missing trait's row is zero.
     """
 
     design: Design
@@ -34,11 +35,6 @@ class Rotation:
         rows = design.trait * self.records + design.record
         shape = (len(design.traits) * self.records, count)
         return sparse.csr_array((np.ones(count), (rows, np.arange(count))), shape=shape)
-
-    @property
-    def present(self) -> Floats:
-        """(traits, records): one where the row is observed."""
-        return self._placement.sum(axis=1).reshape(-1, self.records)
 
     def by_trait(self, rows: Any) -> list[Any]:
         return [rows[start : start + self.records] for start in range(0, rows.shape[0], self.records)]
@@ -61,27 +57,31 @@ class Rotation:
         return sparse.vstack(parts, format="csr")
 
 
-def candidate_rotations(design: Design) -> list[Rotation]:
-    """No rotation; and for Gaussian data, one within the levels of each term that has repeated records."""
+def candidate_clusters(design: Design) -> list[Integers]:
+    """Each record alone; and for Gaussian data, the like records of each level of a term that has repeated ones."""
     records = design.record_count
-    rotations = [Rotation(design, sparse.eye_array(records, format="csr"))]
-    if design.is_gaussian:
-        for term in design.terms:
-            level = np.zeros(records, dtype=int)
-            np.maximum.at(level, design.record, (term.level * (term.weight != 0)).max(axis=1))
-            turn = _helmert(level * 2 ** len(design.traits) + design.trait_patterns)
-            if turn.nnz > records:
-                rotations.append(Rotation(design, turn))
-    return rotations
+    candidates = [np.arange(records)]
+    if not design.is_gaussian:
+        return candidates
+    noise = np.zeros((records, len(design.traits), 3))
+    noise[design.record, design.trait] = np.c_[design.noise.position, design.noise.weight, design.noise.known_variance]
+    alike = np.unique(noise.reshape(records, -1), axis=0, return_inverse=True)[1]
+    for term in design.terms:
+        level = np.zeros(records, dtype=int)
+        np.maximum.at(level, design.record, term.level.max(axis=1))
+        _, cluster, sizes = np.unique(level * records + alike, return_inverse=True, return_counts=True)
+        cluster = np.where(sizes[cluster] > LARGEST_GROUP, records + np.arange(records), cluster)
+        if len(np.unique(cluster)) < records:
+            candidates.append(cluster)
+    return candidates
 
 
-def _helmert(group: Integers) -> sparse.csr_array:
+def helmert(group: Integers) -> sparse.csr_array:
     """Turns each group's records into their scaled sum, which alone has the group's effects, and their contrasts."""
     order = np.argsort(group, kind="stable")
     _, starts, sizes = np.unique(group[order], return_index=True, return_counts=True)
-    alone = order[np.repeat(sizes > LARGEST_GROUP, sizes)]
-    rows, columns, values = [alone], [alone], [np.ones(len(alone))]
-    for size in np.unique(sizes[sizes <= LARGEST_GROUP]):
+    rows, columns, values = [], [], []
+    for size in np.unique(sizes):
         members = order[starts[sizes == size, None] + np.arange(size)]
         block = sparse.coo_array(linalg.helmert(size, full=True))
         rows.append(members[:, block.row].ravel())

@@ -23,7 +23,7 @@
 {% if correlated %}
 
   // Each correlation joins two variances.
-  int<lower=1> n_correlations;
+  int<lower=0> n_correlations;
   array[n_correlations] int first;
   array[n_correlations] int second;
   vector[n_correlations] partial_shape;

@@ -1,0 +1,30 @@
+{# Claiming these keeps them from a term that is called `fixed`, `priors` or `beta`. #}
+{% do name("n_fixed"), name("n_priors"), name("z_beta") %}
+data {
+  int<lower=1> {{ given("n_fixed", fixed.names | length) }};  // the fixed effects
+  vector[n_fixed] {{ given("beta_centre", centre) }};  // a rough estimate of them, and a square root of its covariance
+  matrix[n_fixed, n_fixed] {{ given("beta_root", root) }};
+}
+parameters {
+  vector[n_fixed] z_beta;
+}
+transformed parameters {
+  vector[n_fixed] beta = beta_centre + beta_root * z_beta;  // for mixing only: any centre and root give one posterior
+}
+{% if common %}
+model {
+  beta ~ normal({{ source.number(common[0], "beta_prior_mean", "of each fixed effect") }}, {{ source.number(common[1], "beta_prior_sd", "of each fixed effect") }});
+}
+{% elif fixed.prior_mean.size %}
+{% set rows = "n_fixed" if fixed.is_proper else "n_priors" %}
+data {
+{% if not fixed.is_proper %}
+  int<lower=1> {{ given(rows, fixed.prior_mean.size) }};  // the fixed effects whose prior is not flat
+{% endif %}
+  matrix[{{ rows }}, n_fixed] {{ given("prior_root", fixed.prior_root) }};  // puts the fixed effects in units of their prior's SD
+  vector[{{ rows }}] {{ given("prior_mean", fixed.prior_mean) }};
+}
+model {
+  prior_root * beta ~ normal(prior_mean, 1);
+}
+{% endif %}

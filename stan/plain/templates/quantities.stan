@@ -1,0 +1,5 @@
+generated quantities {
+{% for identifier, expression in quantities.items() %}
+  real {{ identifier }} = {{ expression }};
+{% endfor %}
+}

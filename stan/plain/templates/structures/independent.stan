@@ -1,0 +1,1 @@
+{% macro colour(z) %}{{ z }}{% endmacro %}

@@ -1,0 +1,72 @@
+"""Rough values from the records alone, which say where the chains start and how their coordinates are scaled."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import lsqr
+
+from ...common.algebra.gram import orthogonalise
+from ...common.arrays import Floats
+from ...model.design import Design, FixedEffects
+from ...model.parameters.priors import KnownCorrelations, Partition, Single
+
+PRIOR_TAIL = 1e-3
+"""A guess is moved to within this quantile of each end of its prior."""
+
+
+def guess_hyperparameters(design: Design) -> Floats:
+    """For a centred design: each trait's variance in equal parts, no correlations, and all within the priors' bulk."""
+    hyper = np.zeros(len(design.hyper_names))
+    traits = np.array([component.trait for component in design.components], dtype=int)
+    hyper[: len(traits)] = _unexplained_variance(design)[traits] / np.bincount(traits)[traits]
+    for term in design.terms:
+        for position, matrix in zip(term.covariance.variances, term.matrices, strict=True):
+            hyper[position] /= matrix.data @ matrix.data / np.count_nonzero(np.diff(matrix.indptr)) if matrix.nnz else 1
+    hyper[list(design.parameters.start)] = list(design.parameters.start.values())
+    for prior in design.priors:
+        if isinstance(prior, Single):
+            hyper[prior.position] = np.clip(hyper[prior.position], *_bulk(prior))
+        elif isinstance(prior, Partition):
+            total = hyper[prior.positions,] @ prior.weights
+            hyper[prior.positions,] *= np.clip(total, *_bulk(Single(0, prior.total, on_sd=True))) / total
+        elif isinstance(prior, KnownCorrelations):
+            hyper[prior.positions,] = prior.values
+    return hyper
+
+
+def rough_predictor(design: Design) -> Floats:
+    """Each observation's own guess at its latent value."""
+    rough = np.zeros(len(design.record))
+    for trait, response in enumerate(design.responses):
+        own = design.trait == trait
+        rough[own] = response.family.rough_eta(design.response[own], design.size[own])
+    return rough
+
+
+def whitening(
+    fixed: FixedEffects, normal_equations: Callable[[sparse.csr_array], tuple[Floats, Floats]]
+) -> tuple[Floats, Floats]:
+    """The mean of beta and a root of its covariance, given its prior and a function from X to X'WX and X'Wy."""
+    matrix, basis = orthogonalise(fixed.matrix)
+    back = basis if matrix is fixed.matrix else np.linalg.inv(basis)
+    (information, score), prior = normal_equations(matrix), fixed.prior_root @ back
+    precision = information + prior.T @ prior
+    precision += np.diag(1e-13 * np.diag(precision))
+    root = linalg.solve_triangular(linalg.cholesky(precision), np.eye(len(precision)))
+    return back @ (root @ (root.T @ (score + prior.T @ fixed.prior_mean))), back @ root
+
+
+def _bulk(prior: Single) -> Floats:
+    return prior.quantile(np.array([PRIOR_TAIL, 1 - PRIOR_TAIL]))
+
+
+def _unexplained_variance(design: Design) -> Floats:
+    """For each Gaussian trait, about what the fixed effects leave. The others' link scales have about 1."""
+    is_exact = np.array([response.family.is_exact for response in design.responses])
+    errors, matrix = (design.response - design.fixed.offset) * is_exact[design.trait], design.fixed.matrix
+    if matrix.shape[1] and errors.any():
+        matrix = matrix / np.sqrt((matrix * matrix).sum(axis=0) + 1e-300)
+        errors = errors - matrix @ lsqr(matrix, errors, atol=1e-12, btol=1e-12, iter_lim=200)[0]
+    variance = np.bincount(design.trait, errors**2) / np.bincount(design.trait)
+    return np.where(is_exact & (variance > 0), variance, 1.0)

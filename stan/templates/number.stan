@@ -1,0 +1,3 @@
+data {
+  real {{ given(item, value) }};  // {{ remark | comment }}
+}

@@ -1,0 +1,68 @@
+"""Which models the tuned program takes, and the form in which it takes them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...common.arrays import indicator
+from ...model.design import NO_RESIDUAL, Design, Noise
+from ...model.parameters.priors import Lkj, Partition, Prior, Single
+from ...model.single_records import shared_residuals
+from ...model.term import Term
+from ...structures.matrices import Independent, SparseInverse
+from ...structures.pedigree import UNKNOWN
+from .hyperparameters import FORMS
+from .level_splits import SPLITTERS
+from .peeling import peel
+
+STIFFEST = 300.0
+"""Levels of a sparse inverse that fit no pedigree are sampled as they are, so Stan's paths lengthen with the root of
+their variance over their variance given the others. Past this ratio, as on a tree, the plain program is faster."""
+
+
+def beyond_scope(design: Design) -> str | None:
+    """What the model has that only the plain program takes, if anything."""
+    response, correlated = design.responses[0], any(block.size > 1 for block in design.residuals)
+    if design.censoring.any():
+        return "censored records"
+    if not design.is_gaussian and len(design.responses) > 1:
+        return "several traits that are not all Gaussian"
+    if response.family.parameter_is_vector or (response.is_liability and not design.is_gaussian):
+        return "thresholds"
+    if shared_residuals(design):
+        return "a trait measured once beside repeated ones"
+    if len(np.unique(design.noise.position)) > len(design.responses) and (correlated or not design.is_gaussian):
+        return "residual groups beyond those of uncorrelated Gaussian traits"
+    if not all(map(_is_usual, design.priors)):
+        return "known correlations, or a bounded prior"
+    for term in design.terms:
+        if term.structure.stan_form not in SPLITTERS or _is_stiff(term):
+            return f"the structure of the term {design.components[term.covariance.variances[0]].term}"
+    return None
+
+
+def tuned_form(design: Design) -> Design:
+    """The design with its slopes centred, and any overdispersion as a last term with a level for each record."""
+    design = design.centred()
+    if design.is_gaussian or not design.residuals:
+        return design
+    count = len(design.record)
+    matrix = indicator(np.arange(count)).multiply(design.noise.weight[:, None] ** -0.5).tocsr()
+    term = Term(Independent(np.arange(1, count + 1).astype(str).astype(object)), design.residuals[0], (matrix,))
+    noise = Noise(np.full(count, NO_RESIDUAL), np.ones(count), np.zeros(count))
+    return replace(design, terms=(*design.terms, term), residuals=(), noise=noise)
+
+
+def _is_usual(prior: Prior) -> bool:
+    if isinstance(prior, Single | Partition):
+        distribution = prior.distribution if isinstance(prior, Single) else prior.total
+        return distribution.is_fixed or distribution.name in FORMS
+    return isinstance(prior, Lkj)
+
+
+def _is_stiff(term: Term) -> bool:
+    if not isinstance(structure := term.structure, SparseInverse):
+        return False
+    parents, variance = peel(structure.precision)[:2]
+    founders = (parents == UNKNOWN).all(axis=1)
+    return bool((structure.diagonal[founders] > STIFFEST * variance[founders]).any())

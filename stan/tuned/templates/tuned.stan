@@ -1,0 +1,90 @@
+{% from "matrices.stan" import declare, product %}
+// The data give it its terms and priors; names.json says which is which.
+//
+//   eta = known + X * beta + Z * effect,   and each term's effects are normal(0, K (x) Sigma).
+//
+// `effect` holds the sampled levels of all the terms in one vector. The levels that are not in it are integrated
+// out exactly: they are in no record, or they have joined the records' own variance.
+functions {
+  // The priors that a positive scalar can have, up to a constant.
+  real scalar_prior(real x, int form, real a, real b) {
+{% for name, density in forms.items() %}
+    if (form == {{ loop.index }}) return {{ density }};  // {{ name }}
+{% endfor %}
+    reject("There is no prior of form ", form);
+  }
+}
+data {
+{% include "priors_data.stan" %}
+
+  // Fixed effects: prior_root * beta ~ normal(prior_mean, 1), with no row for a flat prior.
+  int<lower=0> n_fixed;
+  int<lower=0> n_fixed_priors;
+  matrix[n_fixed_priors, n_fixed] prior_root;
+  vector[n_fixed_priors] prior_mean;
+
+{% include "levels_data.stan" %}
+
+  // The design.
+  int<lower=1> n;
+  vector[n] known;
+  {{ declare("X", "n", "n_fixed", sparse_fixed) }}
+  {{ declare("Z", "n", "n_levels", sparse_random) }}
+
+  // The sampler's coordinates. They change how well it mixes, and never the posterior.
+  vector[n_fixed] beta_centre;
+  matrix[n_fixed, n_fixed] beta_root;  // a square root of beta's rough covariance, given the random effects
+  // overlap = X' W Z: how far the random effects can stand in for the fixed ones
+  {{ declare("overlap", "n_fixed", "n_levels") }}
+  vector[n_levels] follow;  // from 1, where a level moves with its parents, to 0, where its records hold it still
+  int<lower=0> n_bands;  // levels are banded by their variance and by the information that the data have on them
+  array[n_levels] int band;
+  array[n_bands] int band_owner;
+  vector[n_bands] band_information;
+  vector[n_bands] band_count;
+  vector[n_variances] typical_sd;
+  matrix[n_levels, n_variances] lean;  // how the levels' posterior means move as the SDs leave their typical values
+  matrix[n_variances, n_variances] stretch;  // and how the spread of each variance's levels does
+}
+transformed data {
+  vector[n_levels] mendelian_sd = sqrt(mendelian);
+  vector[n_levels] inherited = follow .* parent_weight;
+  vector[n_levels] withheld = (1 - follow) .* parent_weight ./ mendelian_sd;
+}
+parameters {
+  vector<lower=0, upper=scalar_upper>[n_scalars] scalar;
+  array[n_partitions] simplex[n_shares] shares;
+{% if correlated %}
+  vector<lower=-1, upper=1>[n_correlations] partial_correlation;
+{% endif %}
+  vector[n_fixed] beta_z;
+  vector[n_levels] z;
+}
+transformed parameters {
+{% include "variances.stan" %}
+
+{% include "sampled_levels.stan" %}
+
+  // beta_z measures the fit of the fixed and random effects together, which the data fix far better than either.
+  vector[n_fixed] beta_shift;
+  if (overlap_entries > 0) {
+    vector[n_fixed] overlap = {{ product("overlap", "n_fixed", "n_levels", "effect") }};
+    beta_shift = beta_root * (beta_z - beta_root' * overlap);
+  } else {
+    beta_shift = beta_root * beta_z;
+  }
+  vector[n_fixed] beta = beta_centre + beta_shift;
+}
+model {
+  for (i in 1:n_scalars) target += scalar_prior(scalar[i], scalar_form[i], scalar_a[i], scalar_b[i]);
+  for (i in 1:n_partitions) shares[i] ~ dirichlet(concentration[i]);
+{% if correlated %}
+  // LKJ: the partial correlations are independent betas on (-1, 1).
+  target += dot_product(partial_shape - 1, log1m(square(partial_correlation)));
+{% endif %}
+  target += -0.5 * dot_self(prior_root * beta - prior_mean);
+  target += z_log_prior;
+
+  vector[n] eta = known + {{ product("X", "n", "n_fixed", "beta", sparse_fixed) }};
+  if (n_levels > 0) eta += {{ product("Z", "n", "n_levels", "effect", sparse_random) }};
+}
