@@ -103,7 +103,7 @@ class Residual:
         record = later.design.record
         place = np.zeros(later.design.record_count, dtype=int)
         place[np.append(record[self.trait.rows], self.absent)] = np.arange(len(self.trait.rows) + len(self.absent))
-        name = later.priors.source.name("place", f"{later.label} in {self.trait.label}", (later, self))
+        name = later.priors.source.name("row", f"{later.label} in {self.trait.label}", (later, self))
         return Earlier(self.trait.label, slope, self.scores, name, place[record[later.rows]])
 
 

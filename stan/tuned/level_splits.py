@@ -138,7 +138,7 @@ def _pedigree_parts(pedigree: Pedigree, sampled: Flags) -> tuple[Core, Any, Any,
 
 
 def _sparse_levels(structure: SparseInverse, recorded: Flags) -> tuple[Flags, Flags]:
-    childless = peeling.childless(structure.precision)
+    childless = peeling.leaves(structure.precision)
     return recorded | ~childless, recorded & childless
 
 

@@ -27,6 +27,22 @@ def childless(precision: sparse.sparray) -> Flags:
     parental, size = abs(weights.data - 0.5) < TOLERANCE, precision.shape[0]
     stray = np.bincount(rows, abs(weights.data) * ~parental, size)
     found = (np.bincount(rows, parental, size) <= 2) & (stray < TOLERANCE)
+    return _unlinked(found, rows, columns)
+
+
+def leaves(precision: sparse.sparray) -> Flags:
+    """The `childless` levels, and any others with at most two links that keep them unlinked to each other.
+
+    Those are an animal's dominance effect, which hangs on its family's, and its sex-linked one if it has no offspring.
+    """
+    found, (rows, columns) = childless(precision), regression(precision).tocoo().coords
+    few = np.bincount(rows, minlength=len(found)) <= 2
+    few[rows[found[columns]]] = False
+    return found | _unlinked(few & ~found, rows, columns)
+
+
+def _unlinked(found: Flags, rows: Integers, columns: Integers) -> Flags:
+    """Of two that are linked, the later is kept."""
     found[rows[found[columns] & (columns > rows)]] = False
     return found
 
