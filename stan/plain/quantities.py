@@ -6,7 +6,7 @@ import numpy as np
 
 from ...common.arrays import Floats
 from ...model.design import trait_name
-from ...results.ratios.heritability import additive_variance, random_variance
+from ...results.ratios.heritability import partitions
 from .priors import Priors, variance_name
 from .terms import PlainTerm
 from .traits import Likelihood
@@ -58,8 +58,8 @@ def _add_heritability(
 ) -> bool:
     """Whether the trait has one."""
     design, trait, count = priors.design, likelihood.trait, len(priors.design.components)
-    additive, total = _loads(priors, trait.index)
-    if not additive.any():
+    partition = partitions(design)[trait.index]
+    if partition.additive is None:
         return False
     moments = [identifiers[position] for position in range(count)]
     for position, (first, second) in enumerate(design.correlated_pairs, count):
@@ -79,18 +79,7 @@ def _add_heritability(
             latent += f" + square({residual.sd_expression}) / 2"
         quantities[trait.name("rate")] = f"mean({likelihood.fragment.mean(latent)})"
     link = likelihood.fragment.link_variance(trait.name("rate"))
-    above, below = weighted(additive), weighted(total) + [link] * bool(link)
+    above, below = weighted(partition.additive), weighted(partition.random) + [link] * bool(link)
     numerator = above[0] if len(above) == 1 else f"({' + '.join(above)})"
     quantities[trait.name("h2")] = f"{numerator} / ({' + '.join(below)})"
     return True
-
-
-def _loads(priors: Priors, trait: int) -> tuple[Floats, Floats]:
-    design = priors.design
-    count = len(design.components)
-    probes = np.eye(count + len(design.correlations), len(design.hyper_names))
-    for row, pair in enumerate(design.correlated_pairs, count):
-        probes[row, pair] = 1
-    moments = design.with_covariances(probes)[:, : len(probes)]
-    found = [np.linalg.solve(moments, f(design, probes, trait)) for f in (additive_variance, random_variance)]
-    return found[0].round(13), found[1].round(13)

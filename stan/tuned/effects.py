@@ -111,7 +111,10 @@ def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floa
         arrays = (
             arrays
             | make_choices(
-                design, posterior.diagnostics["rotated"], posterior.diagnostics.get("grouped", False)
+                design,
+                posterior.diagnostics["rotated"],
+                by_groups=posterior.diagnostics.get("grouped", False),
+                any_leaves=False,
             ).arrays()
         )
     return CompletedEffects.restored(design, hyper, beta, posterior.seed, arrays)

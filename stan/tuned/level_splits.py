@@ -96,7 +96,10 @@ class Splitter:
     """From the sampled levels: the core, the regression of all levels on all, the transfer, and the rest's variance."""
 
 
-def needed_and_childless(term: Term) -> tuple[Flags, Flags]:
+def needed_and_childless(term: Term, any_leaves: bool = True) -> tuple[Flags, Flags]:
+    """Without `any_leaves`, a level of a sparse inverse is childless only as an animal in a pedigree would be."""
+    if not any_leaves and isinstance(term.structure, SparseInverse):
+        return _sparse_levels(term.structure, term.recorded, peeling.childless)
     return SPLITTERS[term.structure.stan_form].needed_and_childless(term.structure, term.recorded)
 
 
@@ -137,8 +140,10 @@ def _pedigree_parts(pedigree: Pedigree, sampled: Flags) -> tuple[Core, Any, Any,
     return core, regression, descent, pedigree.mendelian
 
 
-def _sparse_levels(structure: SparseInverse, recorded: Flags) -> tuple[Flags, Flags]:
-    childless = peeling.leaves(structure.precision)
+def _sparse_levels(
+    structure: SparseInverse, recorded: Flags, find: Callable[[Any], Flags] = peeling.leaves
+) -> tuple[Flags, Flags]:
+    childless = find(structure.precision)
     return recorded | ~childless, recorded & childless
 
 

@@ -146,15 +146,15 @@ class Reduction:
         return np.tensordot(self.kinds[0], moments.T, 1)
 
 
-def make_choices(design: Design, marginal: bool = False, by_groups: bool = True) -> Choices:
+def make_choices(design: Design, marginal: bool = False, *, by_groups: bool = True, any_leaves: bool = True) -> Choices:
     """Among the candidate rotations, the one that leaves the fewest effects to sample.
 
     With `marginal`, the main structured term is integrated out instead, and any other term is sampled.
     """
+    levels = [needed_and_childless(term, any_leaves) for term in design.terms]
     if marginal and (main := main_term(design)):
-        sampled = tuple(needed_and_childless(term)[0] & (term is not main) for term in design.terms)
+        sampled = tuple(needed & (term is not main) for term, (needed, _) in zip(design.terms, levels, strict=True))
         return Choices(design, sampled, np.arange(design.record_count), diagonalised=design.terms.index(main))
-    levels = [needed_and_childless(term) for term in design.terms]
     options = (_choose_within(design, clusters, levels, by_groups) for clusters in candidate_clusters(design))
     sizes = [term.covariance.size for term in design.terms]
     return min(options, key=lambda choices: np.dot(sizes, [flags.sum() for flags in choices.sampled]))

@@ -1,4 +1,4 @@
-{% macro link_variance(rate) %}{{ "" if records.noise else "1" }}{% endmacro %}
+{% macro link_variance(rate) %}1{% endmacro %}
 {% if records.has_sizes %}
 {% include "families/_outcomes.stan" %}
 

@@ -1,5 +1,5 @@
 {% set side, scaled, cuts = records.name("side"), records.scaled(eta), records.scaled(records.parameter) %}
-{% macro link_variance(rate) %}{{ "" if records.noise else "1" }}{% endmacro %}
+{% macro link_variance(rate) %}1{% endmacro %}
 functions {
   // The chance that each liability is below (side 1) or above (side -1) its category's limit.
   vector tail_chance(data array[] int y, vector eta, vector limit, data vector side) {
