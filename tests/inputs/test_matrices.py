@@ -108,3 +108,62 @@ def test_a_matrix_past_the_limit_is_refused_from_its_header(read, write):
     header = ",".join(["id", *map(str, range(10_001))])
     with pytest.raises(InputError, match="10,001 levels in a dense matrix; the limit is 10,000.* `inverse`"):
         read(relationship=write(f"{header}\n0{',0' * 10_001}\n"))
+
+
+def test_row_labels_alone(matrix, read, write):
+    matrix = matrix.sample(frac=1, random_state=1).pipe(lambda shuffled: shuffled[shuffled.index])
+    counted = matrix.set_axis(range(90), axis=1)
+    texts = matrix.to_csv(header=False), matrix.to_csv(header=False, sep=";", decimal=",")
+    for source in (counted, counted.reset_index().set_axis(range(91), axis=1), *map(write, texts, ["a.csv", "b.csv"])):
+        assert_allclose(read(relationship=source).loc[matrix.index, matrix.index], matrix)
+
+
+def triplets(matrix):
+    entries = matrix.where(np.tri(len(matrix), dtype=bool) & (matrix != 0)).stack().dropna()
+    return entries.rename_axis(["id1", "id2"]).reset_index(name="value")
+
+
+def inverted(matrix):
+    return pd.DataFrame(np.linalg.inv(matrix), matrix.index, matrix.index)
+
+
+def test_either_key_takes_a_square_or_triplets(matrix, read, write):
+    for key, square in (("relationship", matrix), ("inverse", inverted(matrix))):
+        rows = triplets(square)
+        texts = rows.to_csv(index=False, header=False, sep=" "), rows.set_axis(["i", "j", "x"], axis=1).to_csv()
+        for source in (square, rows, *map(write, texts, ["a.txt", "b.csv"])):
+            assert_allclose(read(**{key: source}), matrix, atol=1e-9)
+
+
+def test_an_inverse_is_not_taken_for_the_matrix(matrix, read, tabular):
+    markers = np.random.default_rng(0).binomial(2, 0.5, (90, 300)) - 1.0
+    genomic = np.linalg.cholesky(matrix) @ markers
+    genomic = pd.DataFrame(genomic @ genomic.T / 150, matrix.index, matrix.index)
+    few_links = tabular(pd.DataFrame({"id": matrix.index, "sire": [None] * 70 + list(matrix.index[:20]), "dam": None}))
+    for relationships in (matrix, genomic, few_links):
+        assert_allclose(read(relationship=relationships), relationships, atol=1e-9)
+        with pytest.raises(InputError, match="Give it as `inverse`"):
+            read(relationship=inverted(relationships).round(8))
+    with pytest.raises(InputError, match="Give it as `relationship`"):
+        read(inverse=triplets(matrix))
+
+
+@pytest.mark.parametrize("unit", [0.01, 60])
+def test_a_matrix_in_arbitrary_units(matrix, read, unit):
+    for keys in ({"relationship": unit * matrix}, {"inverse": triplets(inverted(unit * matrix))}):
+        with pytest.raises(InputError, match='relationship_scale.*"arbitrary"'):
+            read(**keys)
+        assert_allclose(read(**keys, relationship_scale="arbitrary"), matrix / np.diag(matrix).mean(), atol=1e-9)
+
+
+def test_a_further_matrix_says_which_it_is(records, matrix, dense):
+    def read(source):
+        return dense(Model("mass ~ (1|gr(id, cov=D))", records, matrices={"D": source}).design.terms[0].structure)
+
+    inverse = inverted(matrix)
+    for source in ({"matrix": triplets(matrix)}, {"inverse": triplets(inverse)}, {"inverse": inverse}):
+        assert_allclose(read(source), matrix, atol=1e-9)
+    assert_allclose(read({"matrix": inverse}), inverse, atol=1e-9)
+    for source in (triplets(matrix), inverse, {"matrix": matrix, "inverse": inverse}):
+        with pytest.raises(InputError, match=r"matrices = \{D = \{matrix = .* or \{D = \{inverse ="):
+            read(source)

@@ -149,3 +149,22 @@ def test_published_pedigrees(shared):
     assert (deer.statistics["founders"], deer.statistics["with one known parent"]) == (569, 2551)
     big = describe_pedigree(shared / "data/big_family/pedigree.csv").pedigree
     assert (big.size, np.sum(big.generation == 0)) == (178_431, 672)
+
+
+@pytest.mark.parametrize(("role", "code"), [("dam", "wild"), ("sire", "unbanded"), ("dam", "9999"), ("sire", "5000")])
+def test_a_code_for_a_parent_is_told_by_its_family(population, role, code):
+    pedigree, records = population(size=300)
+    hidden = np.random.default_rng(0).random(300) < 0.3
+    coded, blank = (pedigree.assign(**{role: pedigree[role].mask(hidden, value)}) for value in (code, None))
+    with pytest.raises(InputError, match=rf"'{code}' has no row, yet is the {role} of .* unknown = \[\"{code}\"\]"):
+        Model("mass ~ animal(id)", records, pedigree=coded)
+    settled = Model("mass ~ animal(id)", records, pedigree=coded, unknown=[code])
+    assert settled.fingerprint == Model("mass ~ animal(id)", records, pedigree=blank).fingerprint
+    recorded = pd.concat([records, records[:1].assign(id=code)])
+    assert Model("mass ~ animal(id)", recorded, pedigree=coded).pedigree.size == 301
+
+
+def test_popular_sires_need_no_rows():
+    sires = np.repeat(["Elevation", "Chief", *(f"bull{k}" for k in range(20))], [200, 40, *[30] * 20])
+    pedigree = pd.DataFrame({"id": [f"cow{k}" for k in range(len(sires))], "sire": sires, "dam": None})
+    assert describe_pedigree(pedigree[40:].replace("Elevation", "bull99")).statistics["sires"] == 22

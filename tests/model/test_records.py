@@ -151,5 +151,100 @@ def test_terms_that_the_data_cannot_separate(pedigree, records, fitted):
 
 
 def test_repeated_records_without_a_permanent_effect(pedigree, records):
-    model = Model("mass ~ animal(id)", pd.concat([records, records.assign(mass=1)]), pedigree=pedigree)
+    model = Model(
+        "mass ~ animal(id)", pd.concat([records, records.assign(mass=records.tarsus + 10)]), pedigree=pedigree
+    )
     assert says(model, "Without (1|id)") and not model.replace(formula="mass ~ animal(id) + (1|id)").notes
+
+
+@pytest.mark.parametrize(
+    "terms", ["{0} + I({0}^2) + I({0}^3)", "0 + sex + {0} + I({0}^2) + I({0}^3)", "sex * ({0} + I({0}^2) + I({0}^3))"]
+)
+def test_powers_of_a_calendar_year_are_those_of_a_centred_one(pedigree, records, fitted, terms):
+    records["t"] = np.random.default_rng(0).integers(-15, 16, 90)
+    records = records.assign(year=records.t + 2005, mass=records.mass + (records.t / 9) ** 3)
+    far, near = (Model(f"mass ~ {terms.format(x)} + animal(id)", records, pedigree=pedigree) for x in ("year", "t"))
+    assert len(far.design.fixed.names) == len(near.design.fixed.names) and not says(far, "Aliased")
+    assert fitted(far)[0].loc["h2", "mean"] == pytest.approx(fitted(near)[0].loc["h2", "mean"], abs=0.005)
+
+
+def test_columns_far_from_zero_can_still_be_aliased(records):
+    year = 2000 + records.index % 3
+    records = records.assign(year=year, cm=100 + records.age, inch=((100 + records.age) / 2.54).round(6))
+    model = Model("mass ~ year + I(year^2) + I(year^3) + C(year) + cm + inch + I(cm - year)", records)
+    assert model.design.fixed.names == ("Intercept", "year", "I(year ** 2)", "cm")
+
+
+def test_a_scaled_basis_keeps_its_constants_for_new_records(records):
+    model = Model("mass ~ scale(poly(age, 2))", records)
+    matrix = model.design.fixed.matrix.toarray()
+    assert_allclose(np.cov(matrix[:, 1:].T), np.eye(2), atol=1e-12)
+    assert_allclose(model.encode(records[:5]).matrix.toarray(), matrix[:5])
+    with pytest.raises(InputError, match="a basis has several columns"):
+        Model("mass ~ log(poly(age, 2))", records)
+
+
+def test_an_animal_term_on_a_parent(pedigree, records):
+    records = records.assign(bull=pedigree.sire, father=pedigree.sire, cow=pedigree.dam).dropna()
+    for column, data in [
+        ("sire", records),
+        ("bull", records.rename(columns={"id": "calf"})),
+        ("father", records.assign(id="x" + records.id)),
+    ]:
+        with pytest.raises(InputError, match=rf"quarter of h². Write sire\({column}\)"):
+            Model(f"mass ~ animal({column})", data, pedigree=pedigree)
+    assert says(Model("mass ~ animal(cow)", records, pedigree=pedigree), "Caution: animal(cow) names the dam")
+    assert not says(Model("mass ~ animal(bull)", records.drop(columns="id"), pedigree=pedigree), "names the")
+
+
+@pytest.mark.parametrize("wrong", [2, 60])
+def test_a_sire_column_matters_only_when_it_is_used(pedigree, records, wrong):
+    records = records.assign(sire=pedigree.sire).dropna()
+    records.loc[records.index[:wrong], "sire"] = "89"
+    model = Model("mass ~ animal(id)", records, pedigree=pedigree)
+    assert model.fingerprint == model.replace(data=records.drop(columns="sire")).fingerprint
+    for formula in ("mass ~ sire(sire)", "mass ~ animal(id) + (1|sire)"):
+        with pytest.raises(InputError, match="is not the pedigree's sire"):
+            model.replace(formula=formula)
+
+
+def test_copied_records(pedigree, records):
+    copied = pd.concat([records, records[:5].assign(tarsus=0.0)])
+    with pytest.raises(InputError, match="rows 91, .* 'mass' repeats the animal's earlier value"):
+        Model("mass ~ animal(id) + (1|id)", copied, pedigree=pedigree)
+    assert len(Model("tarsus ~ animal(id) + (1|id)", copied, pedigree=pedigree).records) == 95
+    # Five binary repeats may agree by chance, and ninety do not.
+    model = Model("alive ~ animal(id) + (1|id)", copied, pedigree=pedigree, family="binomial")
+    with pytest.raises(InputError, match="'alive' repeats"):
+        model.replace(data=pd.concat([records, records]))
+
+
+def test_codes_as_a_slope_are_told_by_their_effects(records):
+    rng = np.random.default_rng(0)
+    records = records.assign(q=rng.integers(1, 9, 90), herd=rng.integers(1, 9, 90))
+    model = Model(
+        "mass ~ q + herd", records.assign(mass=records.mass + 3 * rng.normal(size=9)[records.q] + records.herd)
+    )
+    assert says(model, "Caution: 'q' is fitted as one slope") and not says(model, "C(herd)")
+    assert not says(model.replace(formula="mass ~ q + herd + (1|q)"), "one slope")
+
+
+def test_a_permanent_effect_is_known_under_any_name(pedigree, records):
+    records = pd.concat([records, records.assign(mass=records.tarsus + 10)]).assign(pe=lambda x: "p" + x.id)
+    assert not Model("mass ~ animal(id) + (1 + age|pe)", records, pedigree=pedigree).notes
+
+
+def test_correlations_that_the_design_cannot_inform(pedigree, records):
+    def cautions(formula, data, **keys):
+        return [note.split(", so")[0] for note in Model(formula, data, **keys).notes if "cannot inform" in note]
+
+    formula = "mass ~ animal(0 + sex|id) + (0 + sex|id)"
+    assert cautions(formula, records, pedigree=pedigree) == [
+        "Caution: the data cannot inform correlation[id, sex[F], sex[M]]"
+    ]
+    apart = pedigree.assign(sire=pedigree.sire.where(records.sex == "M"), dam=pedigree.dam.where(records.sex == "F"))
+    assert "correlation[animal, sex[F], sex[M]]" in cautions(formula, records, pedigree=apart)[0]
+    chained = records.assign(mass=records.mass[:45], age=records.age[45:])
+    assert cautions("mvbind(mass, tarsus, age) ~ 1", chained) == [
+        "Caution: the data cannot inform correlation[residual, mass, age]"
+    ]
