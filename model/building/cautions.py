@@ -17,7 +17,6 @@ from ..design import Design
 from ..formula.coding import Coder, Scope
 from ..parameters.priors import Partition, Single
 from .encoding import Encoder
-from .identifiability import identifiability as identifiability
 from .records import Records
 
 MUCH_EXPLAINED = 0.1

@@ -19,7 +19,7 @@ from ...structures.base import PRIVATE, Structure
 from ...structures.pedigree import Pedigree
 from ..formula.coding import Scope
 from ..formula.expressions import Use
-from ..formula.grammar import GENETIC_KINDS, Formula
+from ..formula.terms import GENETIC_KINDS, Formula
 from .record_checks import check_animal_column, parents_of, shares_numbering
 
 OWN_KINDS = ("animal", "dominance", "sex_linked")

@@ -17,7 +17,7 @@ from ...inputs.tables import Table
 from ...inputs.tree_reader import read_tree, spelt_alike
 from ...structures.base import Structure
 from ...structures.pedigree import Pedigree
-from ..formula.grammar import Formula
+from ..formula.terms import Formula
 
 RELATIVES_KEYS = ("pedigree", "relationship", "inverse", "tree")
 

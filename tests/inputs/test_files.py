@@ -126,7 +126,7 @@ def test_a_model_file_has_the_keys_of_a_model(pedigree, records, write):
         ('trials = "eggs"', "takes no `trials`"),
         ('sum_to_zero = "yes"', "true or false"),
         ("pedigree = 3", "must be a path"),
-        ("priors = {sd = 1}", "a table of texts"),
+        ("priors = {sd = 1}", "must be text"),
         ("format_version = 2", "format_version 2"),
         ("family = gaussian", "not valid TOML"),
         ('pedigree = "r.csv"\ninverse = "r.csv"', "only one of pedigree and inverse"),

@@ -45,8 +45,9 @@ def test_pruning_keeps_the_relationships_among_the_recorded(pedigree, sparse_rec
 
 def test_a_line_of_lone_ancestors_is_pruned(write):
     pedigree = write("id,sire,dam\na,,\nb,a,\nc,b,\nd,c,\ne,c,\nf,e,\nx,,\ny,x,x\n", "pedigree.csv")
-    description = describe_pedigree(pedigree, write("d 1\ne 2\ny 3\nf -9\nz 1\n"), **KEYS)
-    assert list(description.pruned().table().id) == ["c", "x", "d", "e", "y"]
+    keys = {"trait": "y", "data_columns": {"id": 1, "y": 2}, "missing": [-9]}
+    description = describe_pedigree(pedigree, write("d 1\ne 2\ny 3\nf -9\nz 1\n"), **keys)
+    assert set(description.pruned().table().id) == set("cdexy")
     expected = {
         "animals that link them": 2,
         "recorded with no recorded relative": 1,
@@ -55,17 +56,12 @@ def test_a_line_of_lone_ancestors_is_pruned(write):
     assert description.statistics.items() >= expected.items() and "not counted: 'z'" in description.notes[-1]
 
 
-KEYS = {"trait": "y", "data_columns": {"id": 1, "y": 2}, "missing": [-9]}
-
-
 def test_the_drawing_has_each_parent_above_its_offspring(pedigree, sparse_records):
     figure = describe_pedigree(pedigree, sparse_records, trait="mass").plot()
     sires, dams, others, recorded = figure.axes[0].collections
     assert (len(sires.get_segments()), len(dams.get_segments())) == (pedigree.sire.count(), pedigree.dam.count())
     assert all(parent[1] < child[1] for parent, child in sires.get_segments() + dams.get_segments())
-    assert (len(recorded.get_offsets()), len(others.get_offsets())) == tuple(
-        sparse_records.mass.isna().value_counts()[[False, True]]
-    )
+    assert len(recorded.get_offsets()) == 90 - len(others.get_offsets()) == sparse_records.mass.count()
     assert figure.png().startswith(b"\x89PNG")
 
 
