@@ -27,6 +27,10 @@ _HOMES = {
     "prior_sensitivity": "study.model_choice.sensitivity",
     "simulate": "study.simulate.responses",
     "Study": "study.study",
+    "scan": "genomics.scan",
+    "Scan": "genomics.scan",
+    "bslmm": "genomics.bslmm",
+    "Bslmm": "genomics.bslmm",
     "InputError": "common.errors",
     "EngineError": "common.errors",
 }
@@ -43,6 +47,10 @@ if TYPE_CHECKING:
     from .fitting.fits import FitWarning as FitWarning
     from .fitting.fits import fit as fit
     from .fitting.fits import load as load
+    from .genomics.bslmm import Bslmm as Bslmm
+    from .genomics.bslmm import bslmm as bslmm
+    from .genomics.scan import Scan as Scan
+    from .genomics.scan import scan as scan
     from .inputs.pedigree_description import describe_pedigree as describe_pedigree
     from .model.building.model import Model as Model
     from .results.fit import Fit as Fit

@@ -67,12 +67,16 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("--workers", type=int, metavar="N", help="local processes; by default one for each core")
     study.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
     select = command("select", "choose a model's terms by backward stepwise search")
-    select.add_argument("--criterion", metavar="C", help="dic (the default), waic, loo or log_evidence")
+    select.add_argument("--criterion", metavar="C", help="loo (the default), waic, dic or log_evidence")
     select.add_argument("--keep", metavar="TERM", action="append", help="a term that must stay; may be repeated")
     select.add_argument("--families", metavar="F,F,...", type=_listed, help="search in each of these families")
+    scan = command("scan", "test each marker as a fixed effect, in a model with genotypes")
+    scan.add_argument("--no-loco", dest="loco", action="store_false", help="keep each marker's chromosome in G")
+    bslmm = command("bslmm", "sample the sparse multi-marker model")
+    bslmm.add_argument("--most-markers", type=int, metavar="N", help="in the model at once; by default 300")
     for single in (fit, select):
         single.add_argument("--engine", metavar="E", help=ENGINE_HELP)
-    for seeded in (fit, compare, study, select):
+    for seeded in (fit, compare, study, select, bslmm):
         seeded.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
     stan = command("stan", "print a model's Stan program, or export it with its data", needs_out=False)
     stan.add_argument("--marginal", action="store_true", help="the program of the stan-marginal engine")

@@ -94,6 +94,19 @@ def run_select(arguments: Namespace) -> int:
     return report_failures(selection.failures)
 
 
+def run_scan(arguments: Namespace) -> int:
+    from .genomics import commands
+
+    return report_failures(commands.run_scan(arguments.source, arguments.out, loco=arguments.loco))
+
+
+def run_bslmm(arguments: Namespace) -> int:
+    from .genomics import commands
+
+    options = given(arguments, "most_markers", "seed")
+    return report_failures(commands.run_bslmm(arguments.source, arguments.out, **options))
+
+
 def run_demo(arguments: Namespace) -> int:
     from . import demo
 

@@ -170,6 +170,7 @@ def sparrows(page: Page, folder: Path) -> Findings:
 
 def gazelles(page: Page, folder: Path) -> None:
     keys: dict[str, Any] = {"pedigree": folder / "pedigree.csv", "priors": PAPER_PRIORS, "sum_to_zero": True}
+    keys |= {"overdispersion": False}
     model = ab.Model("prod ~ pom + animal(id)", folder / "records.csv", family="zero_inflated_poisson", **keys)
     fit, plain = ab.fit(model), ab.fit(model.replace(family="poisson"))
     page.heading("Figure 4: zero-inflated counts")

@@ -29,7 +29,11 @@ def some(animals: pd.DataFrame, fraction: float) -> pd.DataFrame:
 
 
 def template(pedigree: pd.DataFrame, records: pd.DataFrame, terms: str = "animal(id)", **keys: Any) -> ab.Model:
-    """A model of `y` on these rows, with a placeholder response, from which to simulate."""
+    """A model of `y` on these rows, with a placeholder response, from which to simulate.
+
+    Counts and proportions have no residual, as in the papers, unless `overdispersion` is given.
+    """
+    keys = {"overdispersion": False} | keys
     return ab.Model(f"y ~ {terms}", records.assign(y=np.arange(len(records)) % 2), pedigree=pedigree, **keys)
 
 

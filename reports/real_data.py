@@ -115,7 +115,7 @@ PUBLISHED = [
         "Nb_Revival ~ animal(id) + (1|Wood) + (1|id)",
         "MCMCglmm",
         variances(animal=0.1632, Wood=0.01603, id=0.282) | {"h2_observed": 0.1146},
-        {"family": "poisson"},
+        {"family": "poisson", "overdispersion": False},
         {"sd": "half_t(1, 31.6)", "variance[id]": "inv_gamma(0.5, 0.5)"},
     ),
     *(
