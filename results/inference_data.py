@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common.arrays import Floats, Integers
 from ..model.design import Design
 from ..model.families.base import Family
 from ..model.likelihood import log_likelihood
@@ -130,14 +130,14 @@ def _posterior_group(draws: Mapping[str, Floats]) -> Group:
 
 
 def _observed_group(design: Design) -> Group:
-    """`response` is one table of all the traits. ArviZ's plots read the variable that each trait has besides."""
+    """ArviZ plots every variable, so each trait is one. `response`, the table of them all, is a coordinate."""
     response = np.full((design.record_count, len(design.traits)), np.nan)
     variables, coordinates = _by_trait(design, design.response, ())
     for trait, (_, values) in zip(data_traits(design), variables.values(), strict=True):
         response[design.record[design.trait == trait], trait] = values
     table: Variable = ("record", "trait"), response[:, data_traits(design)]
     traits = _axis("trait", [design.traits[trait] for trait in data_traits(design)])
-    return Group({"response": table} | variables, coordinates | traits | _axis("record", range(design.record_count)))
+    return Group(variables, coordinates | traits | _axis("record", range(design.record_count)) | {"response": table})
 
 
 def _by_trait(
@@ -178,7 +178,8 @@ def _joint_groups(design: Design, posterior: Posterior, count: int, by_record: b
         found = [effect.values(batch) for effect in effects]
         if by_record:
             eta = design.predictor(batch.beta, batch.effects)
-            found += [log_likelihood(design, eta, batch.hyper), sample_response(design, design, rng, eta, batch.hyper)]
+            found.append(_log_density(design, posterior, positions[batch.rows], eta, batch.hyper))
+            found.append(sample_response(design, design, rng, eta, batch.hyper))
         for kept, values in zip(arrays, found, strict=True):
             kept[batch.rows] = values
     arrays = [kept.reshape(chains, -1, kept.shape[1]) for kept in arrays]
@@ -191,6 +192,17 @@ def _joint_groups(design: Design, posterior: Posterior, count: int, by_record: b
         contents["posterior_predictive"] = replicates
     origin: dict[str, Variable] = {"posterior_draw": (SAMPLE, positions.reshape(chains, -1) % length)}
     return {title: _draws_group(variables, origin | axes) for title, (variables, axes) in contents.items()}
+
+
+def _log_density(design: Design, posterior: Posterior, positions: Integers, eta: Floats, hyper: Floats) -> Floats:
+    """Of each record given the others if the engine has that, and otherwise given the effects.
+
+    Either gives the same leave-one-out score by importance sampling. But a record has such sway over its own animal's
+    effect that the second has heavy-tailed weights, and a score that is too good.
+    """
+    if posterior.left_out is None or posterior.left_out_point is None:
+        return log_likelihood(design, eta, hyper)
+    return posterior.left_out[posterior.left_out_point.ravel()[positions]]
 
 
 def _by_effect(effects: list[Effect], arrays: list[Floats]) -> tuple[dict[str, Variable], dict[str, Variable]]:

@@ -65,6 +65,10 @@ class Posterior:
     weighted: WeightedSample | None = None
     beta_marginals: Floats | None = None
     """(coefficients, MARGINAL_COLUMNS), where the engine knows them better than its draws show."""
+    left_out: Floats | None = None
+    """(points, records): log p(record | the other records, hyperparameters) at some points, if the engine has it."""
+    left_out_point: Integers | None = None
+    """(chains, draws): the point of `left_out` that stands for each draw."""
     estimate: Floats | None = None
     """REML's estimates (count,), with a variance on the boundary at exactly zero. No prior has a part in them."""
     estimate_root: Floats | None = None

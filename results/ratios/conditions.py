@@ -58,6 +58,9 @@ def _rows_at(model: Model, at: Mapping[str, Any]) -> Rows:
     if not isinstance(at, Mapping) or not all(map(pd.api.types.is_scalar, at.values())):
         raise InputError('`at` takes one value for each of its columns, such as {"age": 3}.')
     new = model.encode_at(at)
+    is_plain = np.array([response.family.is_exact for response in model.design.responses])
+    if not (new.estimable | is_plain[new.trait]).all():
+        raise InputError("No record informs the mean at some of these combinations. Set the other columns in `at` too.")
     return Rows(new.record, new.trait, new.size, new.matrix, new.offset, new.matrices, new.noise)
 
 
