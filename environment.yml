@@ -21,7 +21,7 @@ dependencies:
   - rich
   - openpyxl
   - charset-normalizer
-  - pyarrow-core
+  - pyarrow
   - loky
   - filelock
   - platformdirs

@@ -14,17 +14,21 @@ from pathlib import Path
 from .common.errors import EngineError, InputError
 from .statuses import BAD_INPUT, FAILED, INTERRUPTED
 
-ENGINE_HELP = "laplace (the default), laplace-classic, stan or stan-marginal"
+ENGINE_HELP = "laplace (the default), laplace-classic, stan, stan-plain, stan-marginal or reml"
 
 
 def _listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",")]
 
 
-def _columns(text: str) -> dict[str, str]:
+def _column(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def _columns(text: str) -> dict[str, str | int]:
     if len(names := _listed(text)) != 3:
-        raise argparse.ArgumentTypeError("give three names: the id's, the sire's and the dam's")
-    return dict(zip(("id", "sire", "dam"), names, strict=True))
+        raise argparse.ArgumentTypeError("give three names or positions: the id's, the sire's and the dam's")
+    return dict(zip(("id", "sire", "dam"), map(_column, names), strict=True))
 
 
 class _Version(argparse.Action):
@@ -79,12 +83,20 @@ def build_parser() -> argparse.ArgumentParser:
     for seeded in (fit, compare, study, select, bslmm):
         seeded.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
     stan = command("stan", "print a model's Stan program, or export it with its data", needs_out=False)
+    stan.add_argument("--tuned", action="store_true", help="the program that the stan engine runs, where it applies")
     stan.add_argument("--marginal", action="store_true", help="the program of the stan-marginal engine")
     pedigree = command(
         "pedigree", "describe a pedigree, and export its inbreeding and inverse", "FILE", needs_out=False
     )
-    pedigree.add_argument("--pedigree-columns", metavar="ID,SIRE,DAM", type=_columns, help="the names of the columns")
+    pedigree.add_argument(
+        "--pedigree-columns", metavar="ID,SIRE,DAM", type=_columns, help="the columns, by name or position"
+    )
     pedigree.add_argument("--unknown", metavar="CODE,...", type=_listed, help="the codes for an unknown parent")
+    pedigree.add_argument("--data", type=Path, metavar="FILE", help="records: also say what informs a fit to them")
+    pedigree.add_argument("--trait", metavar="COLUMN", help="count only the records that have this trait")
+    pedigree.add_argument("--id-column", metavar="COLUMN", type=_column, help="the records' column of ids")
+    pedigree.add_argument("--missing", metavar="CODE,...", type=_listed, help="the codes for a missing trait")
+    pedigree.add_argument("--prune", action="store_true", help="keep only the animals that inform the fit")
     demo = commands.add_parser("demo", help="simulate an island population, and compare the engines on two traits")
     demo.add_argument("--out", type=Path, metavar="DIR", default=Path("demo"), help="by default ./demo")
     return parser

@@ -48,7 +48,7 @@ def run_compare(arguments: Namespace) -> int:
 
 
 def run_stan(arguments: Namespace) -> int:
-    program = stan_program(read_model(arguments), marginal=arguments.marginal)
+    program = stan_program(read_model(arguments), tuned=arguments.tuned, marginal=arguments.marginal)
     if arguments.out is None:
         print(program.code)
         return DONE
@@ -61,12 +61,19 @@ def run_stan(arguments: Namespace) -> int:
 def run_pedigree(arguments: Namespace) -> int:
     with showing_progress(always=True):
         announce("Reading the pedigree")
-        description = describe_pedigree(arguments.source, **given(arguments, "pedigree_columns", "unknown"))
+        keys = given(arguments, "data", "trait", "missing", "pedigree_columns", "unknown")
+        keys |= {"data_columns": {"id": arguments.id_column}} if arguments.id_column else {}
+        description = describe_pedigree(arguments.source, **keys)
+        description = description.pruned() if arguments.prune else description
         if arguments.out is not None:
             announce("Writing the inbreeding and the inverse")
             with writing(arguments.out, "pedigree") as staging:
                 write_csv(staging / "inbreeding.csv", description.inbreeding(), index=False)
                 write_csv(staging / "inverse.csv", description.inverse(), index=False)
+                if arguments.prune:
+                    write_csv(staging / "pruned.csv", description.table(), index=False)
+                if arguments.data:
+                    (staging / "pedigree.png").write_bytes(description.plot().png())
     print(description)
     return DONE
 

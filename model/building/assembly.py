@@ -59,7 +59,7 @@ def assemble(formula: Formula, settings: Settings, sources: Sources, pinned: Pin
     matrices = {name: file.structure for name, file in sources.matrices.items()}
     reader = RecordReader(formula, settings, genetic, matrices, sources.id_column, sources.genomic)
     everyone = reader.read(sources.records, notes)
-    data, rows = select_data(reader, everyone, sources.rows, notes, single_records=pinned.single_records)
+    data, rows = select_data(reader, everyone, sources, notes, single_records=pinned.single_records)
     if settings.unlisted == "founders":
         reader = _with_unlisted(reader, data.records)
     context = Context(reader, sources, everyone)

@@ -12,6 +12,7 @@ from ..families.catalogue import choose_family
 from .record_checks import is_copied, refuse_copied
 from .records import RecordReader, Records
 from .responses import Measures, check_response, read_measures, read_response, with_recorded_categories
+from .sources import Sources
 from .traits import Trait, make_traits
 
 
@@ -60,14 +61,19 @@ class Data:
 
 
 def select_data(
-    reader: RecordReader, records: Records, allowed: Flags | None, notes: list[str], *, single_records: bool
+    reader: RecordReader, records: Records, sources: Sources, notes: list[str], *, single_records: bool
 ) -> tuple[Data, Flags]:
-    """The usable records among those `allowed`, and which rows they are."""
+    """The usable records among those that the sources allow, and which rows they are."""
     data = _read(reader, records, notes)
+    usable = data.present.any(axis=1)
+    allowed = np.ones(len(usable), dtype=bool) if sources.rows is None else sources.rows
+    by_trait = np.column_stack(
+        [allowed & getattr(sources, "observed", {}).get(trait.name, allowed) for trait in data.traits]
+    )
+    data = replace(data, present=data.present & by_trait)
     rows = data.present.any(axis=1)
-    if allowed is not None and (rows & ~allowed).any():
-        notes.append(f"{np.sum(rows & ~allowed):,} rows were left out to keep to the rows of an earlier model.")
-        rows &= allowed
+    if lost := np.sum(usable & ~rows):
+        notes.append(f"{lost:,} rows were left out to keep to the rows of an earlier model.")
     rows[rows] = ~reader.unlisted(records.take(rows), notes)
     if not rows.any():
         raise InputError(" ".join([f"{records.table.name} has no row that the model can use.", *notes]))
