@@ -54,7 +54,7 @@ def approximate(design: Design, *, classic: bool = False, seed: int = 1, effects
             "nodes": len(nodes.weights),
             "factor_entries": analysis.entries,
         },
-        failures=_failures(design, exploration, classic),
+        failures=_failures(exploration, integrator.is_exact, classic),
         notes=_notes(design, classic),
         seconds=seconds,
     )
@@ -69,15 +69,17 @@ def _latent_models(design: Design, effects: bool) -> tuple[LatentModel, LatentMo
     informed = sum(len(term.informed) for term in design.terms)
     levels = sum(term.structure.size for term in design.terms)
     smaller = design.centred()
-    if not effects or smaller is not design or informed < WORTH_PRUNING * levels:
+    if not design.parameters.free_positions and effects:
+        smaller = design
+    elif not effects or smaller is not design or informed < WORTH_PRUNING * levels:
         smaller = smaller.pruned()
     searched = LatentModel(smaller, system_for(smaller))
     differs = smaller is not design and (effects or design.centred() is not design)
     return searched, LatentModel(design, system_for(design)) if differs else searched
 
 
-def _failures(design: Design, exploration: Exploration, classic: bool) -> tuple[str, ...]:
-    method = "The latent approximation" if design.is_gaussian or classic else "Expectation propagation"
+def _failures(exploration: Exploration, is_exact: bool, classic: bool) -> tuple[str, ...]:
+    method = "The latent approximation" if is_exact or classic else "Expectation propagation"
     failures, effective = [], exploration.sample.effective
     if exploration.unusable:
         failures.append(f"{method} failed at {exploration.unusable} plausible values of the variances.")

@@ -49,10 +49,11 @@ class Check:
         return self.error <= TOLERANCE * max(self.free.shape[1], 2) ** 0.6 and self.tail_error <= TAIL_TOLERANCE
 
 
-def check_size(target: Target) -> int:
+def check_size(target: Target, evaluations: int) -> int:
+    """`evaluations` are those that the search and the refinement took."""
     dimension = target.coordinates.dimension
-    affordable = TIME_SHARE * (target.evaluations + SAMPLING_COST * dimension**2 / target.cost)
-    irregular = max(target.evaluations - REGULAR_EVALUATIONS * dimension, 0) / 2
+    affordable = TIME_SHARE * (evaluations + SAMPLING_COST * dimension**2 / target.cost)
+    irregular = max(evaluations - REGULAR_EVALUATIONS * dimension, 0) / 2
     return min(int(np.ceil(affordable + irregular)), MOST_POINTS)
 
 

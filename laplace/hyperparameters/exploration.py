@@ -64,14 +64,16 @@ def explore(integrator: Integrator, coordinates: Coordinates) -> Exploration:
 
 def _checked(refinement: Refinement, mode: Mode) -> tuple[Check, Floats]:
     """The last check, and the hyperparameters of the sample that it judged."""
-    target = refinement.target
+    target, checked = refinement.target, 0
     for attempt in range(MOST_CHECKS):
         if attempt:
             refinement.restart()
         refinement.run()
         refinement.enlarge()
         hyper, proposals = target.coordinates.hyper(refinement.sample.points), [mode.proposal, refinement.proposal]
-        check = check_sample(target, refinement.density, refinement.sample, hyper, proposals, check_size(target))
+        count = check_size(target, target.evaluations - checked)
+        check = check_sample(target, refinement.density, refinement.sample, hyper, proposals, count)
+        checked += len(check.visited)
         if check.passed or refinement.is_spent:
             break
         refinement.learn(check.free, check.visited)

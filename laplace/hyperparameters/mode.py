@@ -36,7 +36,7 @@ class Mode:
 
 
 def find_mode(target: Target) -> Mode:
-    coordinates, is_exact = target.coordinates, target.integrator.model.design.is_gaussian
+    coordinates, is_exact = target.coordinates, target.integrator.is_exact
     slack = 0.0 if is_exact or not coordinates.dimension else SLACK * len(coordinates.design.response)
     best = target.visit(coordinates.start, information=coordinates.dimension > 0, slack=slack)
     if best is None:

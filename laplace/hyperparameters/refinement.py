@@ -35,6 +35,8 @@ FEWEST_FOR_STRATA = 5
 """With fewer hyperparameters, or no correlations, the strata cost about as much time as they save."""
 LARGEST_FRAMING_ERROR = 4.0
 """A sample from a worse interpolant lies in the wrong place, and a frame fitted to it would lead further off."""
+LEAST_MARGIN, MARGINS = 2.0, 3.0
+"""The strata may rise above the plain interpolant by this, and this many times its worst error in the last batch."""
 MEMORY = 1 / 8
 """The share of a batch's error that is held against the next, which could pass by luck."""
 
@@ -55,7 +57,7 @@ class Refinement:
         self._strata = Strata(design, typical, noise) if uses_strata else None
         self._count = 512 * 2 ** int(np.log2(dimension))
         self._tolerance = 0.025 * max(2, dimension) ** 0.75
-        self._choice = 0
+        self._margin = LEAST_MARGIN + dimension
         # The first points surround the mode at about the radius of the posterior, but within a factor of e² of it.
         steps = np.clip(_simplex(dimension) @ np.linalg.cholesky(mode.covariance).T * (1 + dimension**0.5), -2, 2)
         self._visit(mode.centre + steps)
@@ -130,7 +132,7 @@ class Refinement:
         return visited
 
     def _interpolate(self) -> Density:
-        """Make the rivals: one that builds on the strata, if there are any, and one that does not."""
+        """Fit the density to all the points. The chain rule takes their gradients to the smooth coordinates."""
         free, heights = np.array([point.free for point in self.points]), heights_of([*self.points])
         values = np.array([point.evidence.value for point in self.points])[:, None]
         slopes = np.array([point.evidence.gradient for point in self.points])[:, :, None]
@@ -146,17 +148,19 @@ class Refinement:
         to_smooth, to_natural = np.split(jacobian(both, free, 1e-3), [self.dimension], axis=-1)
         slopes = np.linalg.solve(to_smooth, to_natural @ slopes)
         interpolants = interpolate(smooth(natural), values, slopes, heights.max() - heights, *self._spread)
-        self._rivals = [partial(self._log_posterior, each, smooth) for each in interpolants]
-        self.density: Density = self._rivals[self._choice]
+        self.density: Density = partial(self._log_posterior, interpolants, self._margin, smooth)
+        self._plain = partial(self._log_posterior, interpolants[-1:], self._margin, smooth)
         self._whiten = interpolants[0].whiten
         return self.density
 
-    def _log_posterior(self, interpolant: Interpolant, smooth: Density, free: Floats) -> Floats:
+    def _log_posterior(self, fits: list[Interpolant], margin: float, smooth: Density, free: Floats) -> Floats:
+        """The strata soar where an S is nearly singular, so the plain interpolant caps the one that builds on them."""
         natural, prior = self.coordinates.natural_and_prior(free)
-        further = (
-            self._strata.combine(interpolant.further, natural) if self._strata and interpolant.further.any() else 0
-        )
-        return interpolant(smooth(natural), further) + prior
+        places = smooth(natural)
+        if not self._strata or len(fits) == 1:
+            return fits[0](places) + prior
+        evidence = fits[0](places, self._strata.combine(fits[0].further, natural))
+        return (np.minimum(evidence, fits[1](places) + margin) if margin < DEEPEST else evidence) + prior
 
     def relevance(self, heights: Floats) -> Floats:
         """1 in the bulk of the posterior, falling as the root of the density outside it."""
@@ -179,16 +183,14 @@ class Refinement:
         return self.coordinates.clip(points[chosen], 0.01)
 
     def _test(self, batch: Floats) -> float:
-        """Evaluate a batch, and return the density's error on it. The rival that foresaw it best is used next."""
-        expected, found = np.array([rival(batch) for rival in self._rivals]), heights_of(self._visit(batch))
+        """Evaluate a batch, and return the density's error on it."""
+        expected, found = self.density(batch), heights_of(self._visit(batch))
         relevance = self.relevance(np.fmax(found, expected))
-        errors = np.sqrt(np.mean(np.nan_to_num((found - expected) * relevance) ** 2, axis=1))
-        self.unusable += int(np.sum(np.isnan(found) & (relevance[self._choice] > 0.1)))
-        error = float(errors[self._choice])
-        # The batch lies where the one in use is weakest, so the other must be clearly better.
-        if errors.min() < error / 2 and error > self._tolerance:
-            self._choice = int(np.argmin(errors))
-        return error
+        self.unusable += int(np.sum(np.isnan(found) & (relevance > 0.1)))
+        if self._strata:
+            errors = abs(found - self._plain(batch)) * self.relevance(found)
+            self._margin = LEAST_MARGIN + MARGINS * np.nan_to_num(errors).max()
+        return float(np.sqrt(np.mean(np.nan_to_num((found - expected) * relevance) ** 2)))
 
 
 def _simplex(dimension: int) -> Floats:
