@@ -34,7 +34,7 @@ class Spread(NamedTuple):
 
 
 def reach_tails(proposal: Proposal, sample: Sample, density: Density, values: Density, most: int) -> Sample:
-    """`sample` is from `proposal`. It grows, to at `most` points, until the SDs of `values` (count, quantities) hold."""
+    """`sample` is from `proposal`. It grows, to at `most` points, until the SDs of each of `values` hold."""
     parts, quantities = [(proposal, len(sample.weights))], values(sample.points)
     for count in FIRST_POINTS * 2 ** np.arange(MOST_PASSES):
         squares = Spread.of(quantities, sample.weights).squares(quantities)
