@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from ..page import Page, Run, estimate
-from . import against_inla, against_mcmc, features, processes
+from . import against_inla, against_mcmc, cases, features, processes
 
 MCMC_TARGETS = {("stan", "Gaussian"): 10, ("stan", "binary"): 5, ("stan-marginal", "Gaussian"): 100}
 
@@ -84,6 +84,26 @@ def mcmc_section(page: Page) -> None:
     return page.text(f"`stan` is {ratio:.1f} times as fast as the dense form (target {met(ratio, 10)}).{missing}")
 
 
+def within(seconds: float, target: float) -> str:
+    return f"{target:g} s: " + ("met" if seconds < target else "**missed**")
+
+
+def case_section(page: Page) -> None:
+    table = page.run.results("benchmark-cases", partial(cases.measure, page.run))
+    peer = page.run.results("benchmark-cases-mcmcglmm", partial(cases.measure_peer, page.run))
+    ratio = (theirs := table.work.map(peer.set_index("work").mcmcglmm).astype(float)) / table.seconds
+    page.heading("Mixed families and further structures")
+    page.text(
+        f"""Wall seconds of `laplace` from the files to the summary and every breeding value. The named rows are
+        reference cases on a pedigree of 1,500 animals or a tree of 200 species, each the median of {cases.RUNS} runs.
+        MCMCglmm has parameter-expanded priors and runs {cases.PEER_ITERATIONS:,} iterations; its figure is the CPU
+        seconds that its slowest variance or covariance would need for 1,000 effective draws."""
+    )
+    shown = {"Work": table.work, "animalbayes": table.seconds, "Target": list(map(within, table.seconds, table.target))}
+    shown |= {"MCMCglmm": theirs, "Times faster": ratio, "Its target": [met(x, 100) if x > 0 else "" for x in ratio]}
+    page.table(pd.DataFrame(shown))
+
+
 def process_section(page: Page) -> None:
     table = page.run.results("benchmark-processes", partial(processes.measure, page.run))
     study = page.run.results("benchmark-study", partial(processes.measure_study, page.run)).iloc[0]
@@ -95,9 +115,7 @@ def process_section(page: Page) -> None:
     }
     page.heading("Whole processes")
     page.text("From CSV files to the finished output folder, with the report, and with numba's cache warm.")
-    targets = [
-        f"{row.target:g} s: " + ("met" if row.seconds < row.target else "**missed**") for row in table.itertuples()
-    ]
+    targets = list(map(within, table.seconds, table.target))
     shown = {
         "Work": table.work,
         "Runs": table.runs,
@@ -135,6 +153,7 @@ def write(run: Run) -> None:
     page = Page(run, "benchmark", "Timing")
     inla_section(page)
     mcmc_section(page)
+    case_section(page)
     process_section(page)
     feature_section(page)
     page.heading("Peers and inputs")
