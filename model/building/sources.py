@@ -32,6 +32,8 @@ class Sources:
     rows: Flags | None = None
     id_column: str | None = None
     genomic: GenomicFile | None = None
+    observed: Mapping[str, Flags] = field(default_factory=dict)
+    """By trait, the rows that it may use. A trait that is not listed may use any."""
 
     def settled(self) -> "Sources":
         """These sources, to be read as they stand. See `Table`. New `data` are not settled."""
@@ -89,7 +91,7 @@ def _with_records(tables: Mapping[str, Any], formula: Formula, settings: Setting
     if old is None or "data" in tables:
         expected = [*formula.columns, *settings.columns, *COLUMN_NAMES["id"]]
         records = read_stated(tables["data"], "data", expected, settings.data_columns)
-        old = replace(old, records=records, rows=None) if old else Sources(records)
+        old = replace(old, records=records, rows=None, observed={}) if old else Sources(records)
     return replace(old, records=with_names(old.records, "data", settings.data_columns))
 
 

@@ -16,7 +16,7 @@ from ...common.limits import check_limit
 from ...inputs.ids import as_labels, locate
 from ...inputs.tables import Table
 from .expressions import Expression, Use
-from .grammar import Linear, Product
+from .terms import Linear, Product
 from .transforms import Factor
 
 
