@@ -62,7 +62,7 @@ def _minimum_degree(pattern: sparse.csc_array) -> Integers:
     """AMD's order. It is slow on much-used sires, which end up last anyway, so it is told to put them there."""
     degrees = np.sort(np.diff(pattern.indptr))
     dense = max(150, degrees[-2500]) if len(degrees) > 20_000 else 10 * np.sqrt(len(degrees))
-    return amd.amd(pattern, dense_thresh=dense / np.sqrt(len(degrees))).astype(np.int64)
+    return amd.amd(pattern, dense_thresh=dense / np.sqrt(len(degrees) or 1)).astype(np.int64)
 
 
 @numba.njit(cache=True)

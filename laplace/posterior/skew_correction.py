@@ -31,6 +31,7 @@ STEEP = 0.1
 """A correction that moves the posterior by fewer SDs than this changes its width by under 1%."""
 RIDGE = 0.02
 """It sets to zero any curvature that the nodes do not determine."""
+TAIL = 0.015
 STEP_IN_SDS = 0.15
 
 
@@ -39,6 +40,9 @@ def correct_for_skew(integrator: Integrator, exploration: Exploration, nodes: No
 
     def fitted_at(node: int) -> Fitted:
         return integrator.fitted(integrator.model, nodes.hyper[node], nodes.sites[node])
+
+    def integrated(fitted: Fitted) -> float:
+        return sum(part.integrated(fitted) for part in clusters)
 
     basis, places = _linear(nodes.places), nodes.sample_places.clip(-FURTHEST, FURTHEST)
     anchors = linalg.qr(basis.T * nodes.weights**0.25, mode="r", pivoting=True)[1][: basis.shape[1]]
@@ -52,15 +56,22 @@ def correct_for_skew(integrator: Integrator, exploration: Exploration, nodes: No
         for part in (*clusters, *_own_sites(fitted)):
             covered += np.bincount(part.members, part.expanded(fitted, skew), len(skew))
         between[node] = weights @ (pair_sums(fitted, skew, rows) - covered[rows])
-        within[node] = sum(part.integrated(fitted) for part in clusters)
+        within[node] = integrated(fitted)
     lines = np.linalg.lstsq(basis[anchors], np.column_stack([between, within])[anchors], rcond=0.01)[0]
     change = _linear(places) @ lines.sum(axis=1)
-    if np.linalg.norm(lines[1:, 1]) > STEEP:
+    sample, slopes = exploration.sample, lines[1:, 1]
+    if np.linalg.norm(slopes) > STEEP:
         for node in np.setdiff1d(np.arange(len(basis)), anchors):
-            fitted = fitted_at(node)
-            within[node] = sum(part.integrated(fitted) for part in clusters)
-        change += _quadratic_fit(nodes, within - basis @ lines[:, 1], places)
-    sample = exploration.sample
+            within[node] = integrated(fitted_at(node))
+        # The nodes can be too few, or all to one side, to show how the correction bends towards both tails.
+        order = np.argsort(places @ slopes)
+        ends = order[np.searchsorted(np.cumsum(sample.weights[order]), [TAIL, 1 - TAIL])]
+        further = [
+            integrated(integrator.fitted(integrator.model, h, integrator.sites_at(h))) for h in exploration.hyper[ends]
+        ]
+        known, weights = np.vstack([nodes.places, nodes.sample_places[ends]]), np.append(nodes.weights, [TAIL, TAIL])
+        left = np.append(within, further) - _linear(known) @ lines[:, 1]
+        change += _bend(known, weights, left, slopes / np.linalg.norm(slopes), places)
     sample = replace(sample, heights=sample.heights + change, log_ratios=sample.log_ratios + change)
     return replace(exploration, sample=sample)
 
@@ -113,13 +124,14 @@ def _linear(places: Floats) -> Floats:
     return np.column_stack([np.ones(len(places)), places])
 
 
-def _quadratic_fit(nodes: Nodes, values: Floats, places: Floats) -> Floats:
-    """At `places`, the quadratic that best fits the values at the nodes."""
+def _bend(known: Floats, weights: Floats, values: Floats, direction: Floats, places: Floats) -> Floats:
+    """At `places`, the quadratic with a cubic term along `direction` that best fits the values at the `known` ones."""
     size = places.shape[1]
     (rows, columns), curvature = upper_triangle(size), np.zeros((size, size))
-    terms = np.column_stack([_linear(nodes.places), nodes.places[:, rows] * nodes.places[:, columns]])
-    weighted = terms.T * np.sqrt(nodes.weights)
+    terms = np.column_stack([_linear(known), known[:, rows] * known[:, columns], (known @ direction) ** 3])
+    weighted = terms.T * np.sqrt(weights)
     penalty = np.diag(np.where(np.arange(terms.shape[1]) > size, RIDGE, 1e-8))
     coefficients = np.linalg.solve(weighted @ terms + penalty, weighted @ values)
-    curvature[rows, columns] = coefficients[size + 1 :]
-    return _linear(places) @ coefficients[: size + 1] + (places @ curvature * places).sum(axis=1)
+    curvature[rows, columns] = coefficients[size + 1 : -1]
+    quadratic = _linear(places) @ coefficients[: size + 1] + (places @ curvature * places).sum(axis=1)
+    return quadratic + coefficients[-1] * (places @ direction).clip(-FURTHEST, FURTHEST) ** 3
