@@ -34,10 +34,7 @@ class Correlations:
         return (rows @ rows.mT)[..., *upper_triangle(self.block.size, 1)].clip(-1, 1)
 
     def root(self, correlations: Floats) -> Floats:
-        """A lower triangular root, which unlike Cholesky's method exists at a correlation of one."""
-        values, vectors = np.linalg.eigh(correlation_matrix(correlations, self.block.size))
-        lower = np.linalg.qr((vectors * np.sqrt(values.clip(0)))[list(self.order)].T, mode="r").T
-        return lower * np.where(lower.diagonal() < 0, -1, 1)
+        return np.linalg.cholesky(correlation_matrix(correlations, self.block.size)[np.ix_(self.order, self.order)])
 
 
 @dataclass(eq=False)

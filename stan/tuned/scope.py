@@ -33,11 +33,11 @@ def beyond_scope(design: Design) -> str | None:
         return "a trait measured once beside repeated ones"
     if len(np.unique(design.noise.position)) > len(design.responses) and (correlated or not design.is_gaussian):
         return "residual groups beyond those of uncorrelated Gaussian traits"
-    if not all(map(_is_usual, design.priors)):
-        return "known correlations, or a bounded prior"
     for term in design.terms:
         if term.structure.stan_form not in SPLITTERS or _is_stiff(term):
             return f"the structure of the term {design.components[term.covariance.variances[0]].term}"
+    if not all(map(_is_usual, design.priors)):
+        return "known correlations, or a bounded prior"
     return None
 
 

@@ -1,11 +1,15 @@
-"""Small models, and their joint normal distribution in dense algebra."""
+"""Small models, their joint normal distribution in dense algebra, and a way to evaluate a compiled program."""
 
+import subprocess
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from animalbayes.model.building.model import Model
+from animalbayes.stan.sampling.chains import declared_parameters, read_output
+from animalbayes.stan.sampling.toolchain import executable, write_json
 from scipy import linalg
 
 
@@ -28,6 +32,7 @@ class Herd:
         self.lattice_inverse = self._triplets(1.3 * np.eye(size) - 0.4 * (ring + ring.T))
         self.single = self._records(rng, ids[2 : size - 3])
         self.repeated = self._records(rng, np.repeat(ids[2 : size - 3], rng.integers(1, 4, size - 5)))
+        self.repeated["once"] = self.repeated.groupby("id").y2.transform("first")
 
     def _triplets(self, matrix):
         rows, columns = np.nonzero(np.tril(matrix))
@@ -45,13 +50,106 @@ class Herd:
             even=table.y2.where(np.arange(count) % 2 == 0), odd=table.y3.where(np.arange(count) % 2 > 0)
         )
         table = table.assign(trials=trials, wins=rng.binomial(trials, 0.5), alive=rng.integers(2, size=count))
-        return table.assign(count=rng.poisson(1.5, count), time=rng.uniform(0.5, 2, count))
+        table = table.assign(count=rng.poisson(1.5, count), time=rng.uniform(0.5, 2, count))
+        rng, place = np.random.default_rng(count), np.arange(count)
+        table = table.assign(grade=rng.permutation(place % 4) + 1, sick=rng.integers(2, size=count), pen=place // 3)
+        table = table.assign(limit=rng.permutation(np.array(["none", "right", "none", "left"])[place % 4]))
+        table = table.assign(visits=rng.integers(1, 3, count), se=rng.uniform(0.2, 0.6, count), age=20 + table.x)
+        return table.assign(side=np.array(["east", "west"])[place % 2], across=place % 3, along=place // 3 % 4)
 
     def design(self, formula, records="single", relatives="pedigree", **keys):
         key = "inverse" if relatives.endswith("inverse") else relatives
         if "cov=other" in formula:
             keys["matrices"] = {"other": self.relationship**2}
-        return Model(formula, getattr(self, records), **{key: getattr(self, relatives)}, **keys).design
+        records = getattr(self, records) if isinstance(records, str) else records
+        return Model(formula, records, **{key: getattr(self, relatives)}, **keys).design
+
+
+def term_covariance(term, hyper):
+    """Of its effects, component by component."""
+    relationship = np.linalg.inv(term.structure_at(hyper).precision.toarray())
+    if term.zero_sum:
+        pull = relationship @ term.zero_sum.weights
+        relationship -= np.outer(pull, pull) / (pull @ term.zero_sum.weights + term.zero_sum.slack)
+    return np.kron(term.covariance.matrix(hyper), relationship)
+
+
+def residual_covariance(design, hyper):
+    """Among the observations."""
+    correlation, sd = np.eye(len(design.traits)), np.sqrt(design.noise.variance(hyper))
+    for block in design.residuals:
+        correlation[np.ix_(design.traits_of(block), design.traits_of(block))] = block.correlation(hyper)
+    within = correlation[np.ix_(design.trait, design.trait)] * (design.record[:, None] == design.record)
+    return within * np.outer(sd, sd) + np.diag(design.noise.known_variance)
+
+
+class Runner:
+    """An exported program, evaluated at a flat vector of the values of its parameters that are free to vary."""
+
+    def __init__(self, program, folder):
+        self.folder, self.types = program.export(folder), declared_parameters(program.code)
+        self.executable = executable((folder / "model.stan").read_text(encoding="utf-8"))
+
+    def flatten(self, values):
+        self._shapes = {name: np.shape(values[name]) for name in self.types}
+        parts = [np.asarray(values[name])[..., self._free(name)].ravel() for name in self.types]
+        self.owners = np.repeat(list(self.types), list(map(len, parts)))
+        return np.concatenate(parts)
+
+    def _free(self, name):
+        shape = self._shapes[name]
+        if "simplex" in self.types[name]:
+            return np.arange(shape[-1]) < shape[-1] - 1
+        return np.tri(*shape, -1, dtype=bool) if "cholesky" in self.types[name] else np.ones(shape, dtype=bool)
+
+    def _write(self, file, point):
+        values = {}
+        for name, kind in self.types.items():
+            value = values[name] = np.zeros(self._shapes[name])
+            value[..., self._free(name)] = point[self.owners == name].reshape(value[..., self._free(name)].shape)
+            if "simplex" in kind:
+                value[..., -1] = 1 - value.sum(axis=-1)
+            elif "cholesky" in kind:
+                value += np.diag(np.sqrt(1 - (value**2).sum(axis=1)))
+        write_json(self.folder / file, {name: value for name, value in values.items() if value.size})
+
+    def run(self, arguments):
+        common = "data file=data.json output file=out.csv sig_figs=17"
+        subprocess.run(
+            [self.executable, *f"{common} {arguments}".split()], cwd=self.folder, check=True, capture_output=True
+        )
+
+    def log_density(self, point):
+        self._write("point.json", point)
+        self.run("log_prob constrained_params=point.json jacobian=0")
+        return read_output(self.folder / "out.csv")[0]["lp__"].item()
+
+    def log_densities(self, point, varied, values):
+        """At copies of a point in which the parameters named `varied` have these values (copies, their entries)."""
+        self.outputs([point, point])
+        *lines, last = (line for line in (self.folder / "out_1.csv").read_text().splitlines() if line[0] != "#")
+        rows = np.tile(np.array(last.split(","), dtype=float), (len(values), 1))
+        rows[:, [column.partition(".")[0] in varied for column in lines[0].split(",")]] = values
+        text = (self.folder / "out_1.csv").read_text()
+        heading = text[: text.index(lines[0])] + lines[0]
+        np.savetxt(self.folder / "points.csv", rows, "%.17g", ",", header=heading, comments="")
+        self.run("log_prob constrained_params=points.csv jacobian=0")
+        return read_output(self.folder / "out.csv")[0]["lp__"]
+
+    def gradient_error(self, point):
+        self._write("point.json", point)
+        self.run("init=point.json diagnose")
+        rows = [line[1:].split() for line in (self.folder / "out.csv").read_text().splitlines()]
+        return max(abs(float(row[4])) / (1 + abs(float(row[2]))) for row in rows if len(row) == 5 and row[0].isdigit())
+
+    def outputs(self, points):
+        """Stan's variables as (1, points, values), which is the layout of one chain."""
+        for chain, point in enumerate(points, 1):
+            self._write(f"point_{chain}.json", point)
+        once = "num_samples=1 num_warmup=0 adapt engaged=0 algorithm=fixed_param"
+        self.run(f"init=point.json sample {once} num_chains={len(points)}")
+        tables = [read_output(self.folder / f"out_{chain + 1}.csv")[0] for chain in range(len(points))]
+        return {name: np.array([[table[name].ravel() for table in tables]]) for name in tables[0]}
 
 
 @dataclass
@@ -69,19 +167,13 @@ class Joint:
         design = reduction.design
         blocks, columns, sampled, start = [np.zeros((0, 0))], [np.zeros((len(design.record), 0))], {}, 0
         for term, split, places in zip(design.terms, reduction.splits, reduction.places, strict=True):
-            relationship = np.linalg.inv(term.structure.precision.toarray())
-            if term.zero_sum:
-                pull = relationship @ term.zero_sum.weights
-                relationship -= np.outer(pull, pull) / (pull @ term.zero_sum.weights + term.zero_sum.slack)
-            blocks.append(np.kron(term.covariance.matrix(hyper), relationship))
+            blocks.append(term_covariance(term, hyper))
             for k, place in enumerate(places):
-                columns.append(np.eye(term.structure.size)[term.level[:, k]] * term.weight[:, [k]])
+                columns.append(term.matrices[k].toarray())
                 sampled |= dict(zip(place, start + split.sampled, strict=True))
                 start += term.structure.size
-        residual = design.residual_matrix(hyper)[np.ix_(design.trait, design.trait)]
-        residual = residual * (design.record[:, None] == design.record)
         order = np.array([sampled[place] for place in sorted(sampled)], dtype=int)
-        return cls(linalg.block_diag(*blocks), np.hstack(columns), residual, order)
+        return cls(linalg.block_diag(*blocks), np.hstack(columns), residual_covariance(design, hyper), order)
 
     def given_sampled(self, effect):
         """The mean and covariance of all effects."""
@@ -98,6 +190,16 @@ class Joint:
 @pytest.fixture(scope="session")
 def herd():
     return Herd()
+
+
+@pytest.fixture(scope="session")
+def dense():
+    return SimpleNamespace(term=term_covariance, residuals=residual_covariance)
+
+
+@pytest.fixture
+def runner(tmp_path):
+    return lambda program: Runner(program, tmp_path)
 
 
 @pytest.fixture(scope="session")

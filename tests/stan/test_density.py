@@ -1,16 +1,12 @@
-"""Stan's log density is the Python model's, up to a constant. The Jacobian between them is found numerically."""
+"""The tuned program's log density is the Python model's, up to a constant. Their Jacobian is found numerically."""
 
-import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from animalbayes.model.families.catalogue import BinomialProbit
-from animalbayes.model.parameters.priors import Partition, Single, log_prior
-from animalbayes.stan.sampling.chains import read_output
-from animalbayes.stan.sampling.toolchain import executable, write_json
+from animalbayes.model.families.proportions import BinomialProbit
+from animalbayes.model.parameters.priors import log_prior
 from animalbayes.stan.tuned import program as programs
-from animalbayes.stan.tuned.hyperparameters import Hyperparameters
 from scipy import stats
 
 MATERNAL = "y ~ x + animal(id) + maternal(dam) + (1|dam) + (1|year)"
@@ -41,6 +37,13 @@ GAUSSIAN = {
     "rounded inverse": (REPEATED, {"records": "repeated", "relatives": "rounded_inverse"}),
     "inverse with a zero sum": (REPEATED, {"records": "repeated", "relatives": "rounded_inverse", "sum_to_zero": True}),
     "inverse of no pedigree": ("y ~ x + animal(id)", {"relatives": "lattice_inverse"}),
+    "weights, groups and errors": (
+        REPEATED,
+        {"records": "repeated", "weights": "visits", "residual_by": "year", "standard_error": "se"},
+    ),
+    "weights within rotated records": (REPEATED, {"records": "repeated", "weights": "visits"}),
+    "group mates": ("y ~ x + animal(id) + social(pen) + (1|pen)", {}),
+    "dominance": ("y ~ x + animal(id) + dominance(id)", {}),
 }
 CORRELATED = {
     "three traits with gaps": ("mvbind(y, gaps, y3) ~ x + animal(id)" + OTHER, {"priors": {"correlation": "lkj(2.5)"}}),
@@ -48,6 +51,12 @@ CORRELATED = {
     "traits apart": ("mvbind(even, odd) ~ 1 + animal(id)" + OTHER, {"priors": {"sd[animal, odd]": "half_normal(1)"}}),
     "direct and maternal": ("y ~ x + animal(1|p|id) + maternal(1|p|dam)" + OTHER, {}),
     "reaction norm": ("y ~ x + animal(1 + x|id)" + OTHER, {"records": "repeated", "sum_to_zero": True}),
+    "weighted traits": (
+        "mvbind(y, gaps) ~ 1 + animal(id)" + OTHER,
+        {"weights": {"y": "visits"}, "standard_error": {"gaps": "se"}},
+    ),
+    "uncorrelated traits": ("mvbind(y, y2) ~ 1 + (1||gr(id, cov=other))", {"residual_correlation": False}),
+    "direct and social": ("y ~ x + animal(1|p|id) + social(1|p|pen)" + OTHER, {}),
 }
 FAMILIES = {
     "logit": ("wins", {"family": "binomial", "trials": "trials"}),
@@ -61,76 +70,38 @@ FAMILIES = {
     "negative binomial": ("count", {"family": "negative_binomial", "exposure": "time"}),
 }
 
-
-class Runner:
-    """An exported program, evaluated at a flat vector of its parameters that lacks each simplex's last share."""
-
-    def __init__(self, program, folder):
-        self.program, self.folder = program, program.export(folder)
-        self.executable = executable((folder / "model.stan").read_text())
-
-    def random_point(self, rng):
-        start = Hyperparameters(self.program.reduction.design).start(rng)
-        start |= {
-            "beta_z": rng.normal(size=self.program.data["n_fixed"]),
-            "z": rng.normal(size=self.program.data["n_levels"]),
-        }
-        start["shares"] = start["shares"][:, :-1]
-        self.shapes = {name: value.shape for name, value in start.items()}
-        return np.concatenate([value.ravel() for value in start.values()])
-
-    def _write(self, name, point):
-        parts = np.split(point, np.cumsum([np.prod(shape) for shape in self.shapes.values()]))
-        values = {key: part.reshape(shape) for (key, shape), part in zip(self.shapes.items(), parts, strict=False)}
-        values["shares"] = np.column_stack([values["shares"], 1 - values["shares"].sum(axis=1)])
-        write_json(self.folder / name, {key: value for key, value in values.items() if value.size})
-
-    def _run(self, arguments):
-        common = "data file=data.json output file=out.csv sig_figs=17"
-        subprocess.run(
-            [self.executable, *f"{common} {arguments}".split()], cwd=self.folder, check=True, capture_output=True
-        )
-
-    def log_density(self, point):
-        self._write("point.json", point)
-        self._run("log_prob constrained_params=point.json jacobian=0")
-        return read_output(self.folder / "out.csv")[0]["lp__"].item()
-
-    def gradient_error(self, point):
-        self._write("point.json", point)
-        self._run("init=point.json diagnose")
-        rows = [line[1:].split() for line in (self.folder / "out.csv").read_text().splitlines()]
-        return max(abs(float(row[4])) / (1 + abs(float(row[2]))) for row in rows if len(row) == 5 and row[0].isdigit())
-
-    def outputs(self, points):
-        for chain, point in enumerate(points, 1):
-            self._write(f"point_{chain}.json", point)
-        once = "num_samples=1 num_warmup=0 adapt engaged=0 algorithm=fixed_param"
-        self._run(f"init=point.json sample {once} num_chains={len(points)}")
-        return [read_output(self.folder / f"out_{chain + 1}.csv")[0] for chain in range(len(points))]
+SLOW_FAMILIES = {
+    "cloglog": ("wins", {"family": "binomial", "link": "cloglog", "trials": "trials"}),
+    "hurdle": ("count", {"family": "hurdle_poisson", "exposure": "time"}),
+    "gamma": ("time", {"family": "gamma"}),
+}
 
 
-def unpack(program, values):
-    """The hyperparameters, beta, the sampled effects, and the spare shares of each short partition."""
-
-    def get(name):
-        return values[name].ravel() if name in values else np.zeros(0)
-
-    hyper = np.concatenate([get("variance"), get("correlation"), get(program.reduction.design.family.parameter)])
-    spare = [values["shares"][0, i, size:] for i, size in enumerate(program.data["partition_size"])]
-    return hyper, get("beta"), get("effect"), spare
+def random_point(program, rng):
+    sizes = {"beta_z": program.data["n_fixed"], "z": program.levels}
+    return program.hyperparameters.start(rng) | {name: rng.normal(size=size) for name, size in sizes.items()}
 
 
-def free_values(program, values):
-    hyper, beta, effect, spare = unpack(program, values)
-    priors = program.reduction.design.priors
-    known = [prior.position for prior in priors if isinstance(prior, Single) and prior.distribution.is_fixed]
-    known += [prior.positions[-1] for prior in priors if isinstance(prior, Partition) and prior.total.is_fixed]
-    return np.concatenate([np.delete(hyper, known), beta, effect, *spare])
+def unpack(program, values, point):
+    """The centred hyperparameters, beta, the sampled effects, and the spare shares of each short partition."""
+    hyper, beta, effect = (array[0, 0] for array in program.read({k: v[:, [point]] for k, v in values.items()}))
+    sizes = program.data["partition_size"]
+    shares = values["shares"][0, point].reshape(len(sizes), -1) if sizes else []
+    return (
+        program.design.parameters.centre(hyper),
+        beta,
+        effect,
+        [row[size:] for row, size in zip(shares, sizes, strict=True)],
+    )
+
+
+def free_values(program, values, point):
+    hyper, beta, effect, spare = unpack(program, values, point)
+    return np.concatenate([hyper[program.design.parameters.free_positions], beta, effect, *spare])
 
 
 def python_density(program, values, joint):
-    design, (hyper, beta, effect, spare) = program.reduction.design, unpack(program, values)
+    design, (hyper, beta, effect, spare) = program.reduction.design, unpack(program, values, 0)
     dense = joint(program.reduction, hyper)
     density = log_prior(design.priors, hyper) - 0.5 * np.sum(
         (design.fixed.prior_root @ beta - design.fixed.prior_mean) ** 2
@@ -144,30 +115,30 @@ def python_density(program, values, joint):
     spread = dense.incidence @ covariance @ dense.incidence.T
     if design.is_gaussian:
         return density + stats.multivariate_normal(eta, spread + dense.residual).logpdf(design.response)
+    family, parameter = design.responses[0].family, design.responses[0].parameter(hyper)
     # Only a binary probit record can take an integrated effect, and then only one that is its own.
-    own = np.diag(spread) * (design.size == 1) * isinstance(design.family, BinomialProbit)
+    own = np.diag(spread) * (design.size == 1) * isinstance(family, BinomialProbit)
     np.testing.assert_allclose(spread, np.diag(own), atol=1e-9)
-    parameter = design.family_parameter(hyper)
-    return density + design.family.log_density(design.response, design.size, eta / np.sqrt(1 + own), parameter).sum()
+    return density + family.log_density(design.response, design.size, eta / np.sqrt(1 + own), parameter).sum()
 
 
 @pytest.fixture
-def check(joint, tmp_path):
+def check(joint, runner):
     def compare(design, *, marginal=False):
         rng, step = np.random.default_rng(0), 1e-6
-        program = programs.compile_program(design, marginal=marginal)
+        program = programs.tuned_program(design, marginal=marginal)
         trend = {name: rng.normal(0, 0.5, program.data[name].shape) for name in ("lean", "stretch")}
         program = replace(program, data=program.data | trend)
-        runner, differences = Runner(program, tmp_path), []
+        stan, differences = runner(program), []
         for _ in range(3):
-            point = runner.random_point(rng)
+            point = stan.flatten(random_point(program, rng))
             moves = step * np.eye(len(point))
-            centre, *moved = runner.outputs([point, *(point + moves), *(point - moves)])
-            above, below = np.split(np.array([free_values(program, values) for values in moved]), 2)
+            values = stan.outputs([point, *(point + moves), *(point - moves)])
+            above, below = np.split(np.array([free_values(program, values, 1 + k) for k in range(2 * len(point))]), 2)
             jacobian = np.linalg.slogdet((above - below) / (2 * step))[1]
-            differences.append(runner.log_density(point) - python_density(program, centre, joint) - jacobian)
+            differences.append(stan.log_density(point) - python_density(program, values, joint) - jacobian)
         assert np.ptp(differences) < 1e-5
-        assert runner.gradient_error(point) < 1e-4
+        assert stan.gradient_error(point) < 1e-4
         return program
 
     return compare
@@ -184,7 +155,7 @@ def test_gaussian_terms_and_priors(herd, check, formula, keys):
 )
 def test_the_largest_independent_term_is_integrated_out_by_groups(herd, case, label):
     formula, keys = GAUSSIAN[case]
-    program = programs.compile_program(herd.design(formula, **keys))
+    program = programs.tuned_program(herd.design(formula, **keys))
     names = program.names()
     assert names[f"variance[{program.data['group_owner']}]"] == f"variance[{label}]"
     assert not any(name.startswith(f"{label}[") for name in names.values())
@@ -192,7 +163,7 @@ def test_the_largest_independent_term_is_integrated_out_by_groups(herd, case, la
 
 @pytest.mark.parametrize(("formula", "keys"), CORRELATED.values(), ids=CORRELATED)
 def test_correlated_effects_dense_matrix_and_sparse_fixed_effects(herd, check, monkeypatch, formula, keys):
-    monkeypatch.setattr(programs, "_is_large_and_sparse", lambda matrix: True)
+    monkeypatch.setattr(programs, "is_large_and_sparse", lambda matrix: True)
     check(herd.design(formula, **keys))
 
 
@@ -200,6 +171,21 @@ def test_correlated_effects_dense_matrix_and_sparse_fixed_effects(herd, check, m
 def test_families(herd, check, response, keys):
     program = check(herd.design(f"{response} ~ x + animal(id) + (1|year) + (1|row)", **keys))
     assert program.reduction.integrates == (keys.get("link") == "probit")
+
+
+@pytest.mark.parametrize(("family", "integrates"), [("poisson", False), ("probit", True)])
+def test_overdispersion_is_a_term_with_a_level_for_each_record(herd, check, family, integrates):
+    response, keys = FAMILIES[family]
+    program = check(herd.design(f"{response} ~ x + animal(id)", **keys))
+    assert program.names()["variance[2]"] == "variance[residual]"
+    np.testing.assert_array_equal(program.form.terms[1].matrices[0].toarray(), np.eye(len(herd.single)))
+    assert program.reduction.integrates == integrates
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("response", "keys"), SLOW_FAMILIES.values(), ids=SLOW_FAMILIES)
+def test_further_families(herd, check, response, keys):
+    check(herd.design(f"{response} ~ x + animal(id)", **keys))
 
 
 @pytest.mark.parametrize(
