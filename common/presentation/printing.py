@@ -45,8 +45,9 @@ def duration(seconds: float) -> str:
 
 
 def format_criteria(criteria: Mapping[str, float | None]) -> dict[str, str]:
-    """Those that the engine gave."""
-    return {name: f"{value:,.1f}" for name, value in criteria.items() if value is not None}
+    """Those that the engine gave. A likelihood has more decimals, since it is exact and users take differences."""
+    given = {name: value for name, value in criteria.items() if value is not None}
+    return {name: f"{value:,.{3 if name.endswith('likelihood') else 1}f}" for name, value in given.items()}
 
 
 class Printable:

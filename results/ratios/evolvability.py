@@ -13,7 +13,7 @@ from .covariances import additive_covariance
 from .loadings import Rows
 from .observed_scale import observed_scales
 from .partition import NO_GENES
-from .selection import observed_traits
+from .selection import is_transformed, observed_traits
 
 RELATIVE_SLOPES: dict[str, Callable[[Floats], float]] = {
     "log": lambda _: 1.0,
@@ -33,7 +33,7 @@ def evolvability(design: Design, posterior: Posterior) -> Estimates:
     genetic, draws = additive_covariance(design, hyper), {}
     for trait in (trait for trait, obstacle in obstacles.items() if not obstacle):
         response = design.responses[trait]
-        if response.transform:
+        if response.transform in RELATIVE_SLOPES:
             slope = RELATIVE_SLOPES[response.transform](design.response[design.trait == trait])
             value = slope**2 * genetic[:, trait, trait]
         else:
@@ -52,9 +52,10 @@ def _obstacle(design: Design, trait: int) -> str:
     response, needed = design.responses[trait], "and evolvability needs a trait with a true zero"
     if response.family.parameter_is_vector:
         return f"{response.name} is ordinal, {needed}."
-    if response.transform:
-        is_known = response.transform in RELATIVE_SLOPES and response.family.is_exact
-        return "" if is_known else f"{response.name} is transformed, {needed}. Fit it as measured, or its logarithm."
+    if response.transform in RELATIVE_SLOPES and response.family.is_exact:
+        return ""
+    if is_transformed(response):
+        return f"{response.name} is transformed, {needed}. Fit it as measured, or its plain logarithm."
     if design.response[design.trait == trait].min() < 0:
         return f"{response.name} has negative values, {needed}. Fit the trait before it was centred."
     return ""

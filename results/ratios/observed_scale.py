@@ -46,13 +46,14 @@ def observed_scales(design: Design, rows: Rows, trait: int, hyper: Floats, beta:
     response, rows = design.responses[trait], offsets_as_exposure(design, rows)
     family, parameter = response.family, response.parameter(hyper)[:, None]
     traits = [trait] if response.parameter_trait is None else [trait, response.parameter_trait]
-    strata = stratify(design, rows, [rows.having(own) for own in traits], hyper, beta)
+    is_simple = isinstance(family, Ordinal) or family.is_exact or _is_proportional(family)
+    strata = stratify(design, rows, [rows.having(own) for own in traits], hyper, beta, by_size=not is_simple)
     if isinstance(family, Ordinal):
         names = (f"{response.name}[{category}]" for category in family.categories)
         found = dict(zip(names, _categories(family, strata, parameter), strict=True))
     elif len(traits) > 1:
         found = {response.name: _by_quadrature(family, strata, 0.0, design.responses[traits[1]].family)}
-    elif family.is_exact or _is_proportional(family):
+    elif is_simple:
         found = {response.name: _in_closed_form(family, strata, parameter)}
     else:
         found = {response.name: _by_quadrature(family, strata, parameter, None)}

@@ -1,11 +1,13 @@
 """The response to selection: by the breeder's equation, or from the genetic covariance with fitness."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from ...common.errors import InputError, first_few, suggest
 from ...model.design import Design
+from ...model.response import Response
 from ..estimates import Estimates
 from ..posterior import Posterior, flat
 from ..replicates import data_traits
@@ -67,7 +69,11 @@ def _robertson(design: Design, posterior: Posterior, fitness: str) -> Estimates:
         raise InputError(f"The model has no heritable trait {fitness!r}. {suggest(fitness, names) if names else ''}")
     trait = design.traits.index(fitness)
     response = design.responses[trait]
-    if response.transform or response.family.parameter_is_vector or design.response[design.trait == trait].min() < 0:
+    if (
+        is_transformed(response)
+        or response.family.parameter_is_vector
+        or design.response[design.trait == trait].min() < 0
+    ):
         raise InputError(
             f"{fitness} cannot be fitness, which has a true zero: survival, a count, or a measurement as it was made."
         )
@@ -82,6 +88,11 @@ def _robertson(design: Design, posterior: Posterior, fitness: str) -> Estimates:
         "it, on the scale of the data: the change of the mean in one generation (Robertson's response)."
     )
     return Estimates(TITLE, draws, caption)
+
+
+def is_transformed(response: Response) -> bool:
+    """By a function anywhere in its expression. Arithmetic, such as I(mass / 1000), gives a trait in its own right."""
+    return response.transform not in (None, "I", "abs") or bool(re.search(r"\b(log\w*|sqrt)\(", response.name))
 
 
 def observed_traits(design: Design) -> list[int]:

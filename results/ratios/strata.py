@@ -11,8 +11,10 @@ from ...model.design import Design
 from .loadings import Rows, among, loadings, mean_loadings
 from .partition import is_link_noise
 
-STEPS = (32, 12, 6, 4)
-"""Steps along each of 1, 2, 3 or 4 quantities that vary. With 32, the data scale is within 0.3% of every record's."""
+STEPS = (32, 24, 16, 12, 8, 6, 4)
+"""Along each quantity that varies: the finest that fits. With 32, the data scale is within 0.3% of every record's."""
+MOST_STRATA, MOST_PAIRED_STRATA = 64, 24
+"""For one predictor, and for two, whose strata each cost a two-dimensional integral for every draw."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,9 @@ class Strata:
     covariance: Floats
 
 
-def stratify(design: Design, rows: Rows, chosen: Sequence[Integers], hyper: Floats, beta: Floats) -> Strata:
+def stratify(
+    design: Design, rows: Rows, chosen: Sequence[Integers], hyper: Floats, beta: Floats, *, by_size: bool = False
+) -> Strata:
     """`chosen` has each predictor's observations, in the same records. `hyper` and `beta` are joint draws."""
     covariances = design.with_covariances(hyper) * among(design, lambda part: not is_link_noise(design, part))
     typical = design.with_covariances(hyper).mean(axis=0)
@@ -39,7 +43,11 @@ def stratify(design: Design, rows: Rows, chosen: Sequence[Integers], hyper: Floa
     for own in chosen:
         each = (typical[position] * values for position, values in loadings(design, rows, own, own))
         keys.append(sum(each, np.zeros(len(own))))
-    codes = _codes(keys)
+    keys = [key for key in (*keys, np.log(rows.size[chosen[0]]) * by_size) if np.ptp(key) > 1e-9 * np.abs(key).max()]
+    for steps in STEPS:
+        codes = _codes(keys, steps, len(chosen[0]))
+        if codes.max() < (MOST_STRATA if len(chosen) == 1 else MOST_PAIRED_STRATA):
+            break
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     moments = [_moments([part[some] for part in parts], beta) for some in members]
     mean, covariance = (np.stack(values, axis=-1) for values in zip(*moments, strict=True))
@@ -59,13 +67,11 @@ def _with_offset(rows: Rows, chosen: Integers) -> sparse.csr_array:
     return sparse.hstack([rows.matrix[chosen], sparse.csr_array(rows.offset[chosen, None])], format="csr")
 
 
-def _codes(keys: list[Floats]) -> Integers:
-    """A stratum for each record, from 0 without gaps, in which all the keys are similar."""
-    varying = [key for key in keys if np.ptp(key) > 1e-9 * np.abs(key).max()]
-    codes = np.zeros(len(keys[0]), dtype=int)
-    for key in varying:
-        edges, count = np.unique(key), STEPS[len(varying) - 1]
-        if len(edges) > count:
+def _codes(keys: list[Floats], count: int, records: int) -> Integers:
+    """A stratum for each record, from 0 without gaps, with at most `count` steps along each key."""
+    codes = np.zeros(records, dtype=int)
+    for key in keys:
+        if len(edges := np.unique(key)) > count:
             # Quantiles resolve the bulk of the records, and even steps their tails.
             steps = np.linspace(0, 1, count // 2 + 1)[1:]
             edges = np.union1d(np.quantile(key, steps), edges[0] + steps[:-1] * np.ptp(edges))

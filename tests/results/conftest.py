@@ -42,6 +42,27 @@ def population():
 
 
 @pytest.fixture(scope="session")
+def repeated(population):
+    """Three records of each animal, with a genetic slope on `x`. `year` changes within an animal; `nest` does not."""
+    rng, rows = np.random.default_rng(4), np.repeat(np.arange(250), 3)
+    level, slope = (np.linalg.cholesky(population.relationship) @ rng.normal(size=(250, 2))).T
+    x, year = rng.integers(0, 6, 750), rng.integers(12, size=750)
+    y = (level + rng.normal(size=250))[rows] + 0.3 * slope[rows] * x + rng.normal(size=12)[year] + rng.normal(size=750)
+    return population.records.iloc[rows].reset_index(drop=True).assign(x=x, year=year, y=y)
+
+
+def known_fit(model, variances, **priors):
+    """A fit whose variances, or whole covariance matrices, are given by the label of each."""
+    given = {f"variance[{label}]": f"fixed({x})" for label, x in variances.items() if not np.ndim(x)}
+    given |= {f"covariance[{label}]": np.asarray(x).tolist() for label, x in variances.items() if np.ndim(x)}
+    return ab.fit(model.replace(priors=given | {"beta": "flat"} | priors))
+
+
+def named(fit):
+    return {name: values.ravel() for name, values in fit.draws.items()}
+
+
+@pytest.fixture(scope="session")
 def gaussian(population):
     return ab.fit(population.model("mass ~ age + animal(id)"))
 

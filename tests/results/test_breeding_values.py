@@ -132,3 +132,21 @@ def test_total_breeding_values_with_genetic_groups_match_dense_algebra(populatio
     assert table["sd"].to_numpy() == pytest.approx(np.sqrt(np.diag(total @ covariance @ total.T)), rel=0.05)
     assert fit.breeding_values(groups=False).loc[population.ids, "mean"].to_numpy() == pytest.approx(mean[2:], abs=1e-5)
     assert_normal(fit.combine_breeding_values({"a0": 1})["combination"], table["mean"]["a0"], table["sd"]["a0"] ** 2)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda born: born,
+        lambda born: born.dt.date,
+        lambda born: born.dt.tz_localize("UTC"),
+        lambda born: born.dt.strftime("%Y-%m-%d"),
+        lambda born: born.dt.strftime("%d/%m/%Y"),
+    ],
+)
+def test_dates_of_birth_give_a_trend_by_year(known, population, form):
+    cohort = population.records.set_index("id").cohort.iloc[1:].reindex(population.ids)
+    born = pd.to_datetime(cohort, format="%Y") + pd.to_timedelta(np.arange(250), "D")
+    by_date, by_year = (known.fit.genetic_trend(values, draws=20) for values in (form(born), cohort))
+    assert by_date.animals.to_dict() == by_year.animals.to_dict()
+    assert by_date.slope == pytest.approx(by_year.slope)

@@ -79,3 +79,29 @@ def test_heritability_along_a_reaction_norm(population):
     assert fit.covariance("animal").draws[:, 0, 1] == pytest.approx(covariance)
     with pytest.raises(ab.InputError, match="'sex' is not a known covariate"):
         fit.heritability_along("sex")
+
+
+@pytest.mark.parametrize("response", ["log(size)", "log(1000 * size)", "log10(size)", "log2(size)", "sqrt(size)"])
+def test_evolvability_is_that_of_the_trait_as_measured(population, response):
+    records = population.records.assign(size=np.exp(0.05 * population.records.tarsus))
+    fits = (ab.fit(population.model(f"{trait} ~ animal(id)", data=records)) for trait in (response, "I(size / 7)"))
+    found, expected = (fit.evolvability().summary()["mean"] for fit in fits)
+    assert found.to_dict() == pytest.approx(expected.to_dict(), rel=0.05)
+    assert found["cv_a"] == pytest.approx(np.sqrt(found["evolvability"]), rel=0.05)
+
+
+def test_a_logarithm_inside_other_arithmetic_has_no_evolvability(population):
+    with pytest.raises(ab.InputError, match="plain logarithm"):
+        ab.fit(population.model("I(100 * log(tarsus)) ~ animal(id)")).evolvability()
+
+
+def test_a_shape_without_an_upper_bound_is_noted(population):
+    def notes(eggs):
+        model = population.model(
+            "eggs ~ animal(id)", data=population.records.assign(eggs=eggs), family="negative_binomial"
+        )
+        return " ".join(ab.fit(model).notes)
+
+    rng = np.random.default_rng(0)
+    assert "no upper bound on shape" in notes(rng.poisson(5, 250))
+    assert "no upper bound" not in notes(rng.negative_binomial(2, 0.1, 250))
