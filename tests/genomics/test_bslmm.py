@@ -42,6 +42,7 @@ def enumerate_models(y, fixed, centred, most):
     return masses @ sets / sum(masses), mean, np.sum(squares, axis=0) / sum(masses) - np.outer(mean, mean)
 
 
+@pytest.mark.filterwarnings("ignore:Caution")
 @pytest.mark.parametrize(("markers", "most"), [(8, 3), pytest.param(12, 12, marks=pytest.mark.slow)])
 def test_the_chains_match_exact_enumeration(breed, markers, most):
     herd, rng = breed(100, markers, 2, seed=3), np.random.default_rng(4)

@@ -17,7 +17,7 @@ def ridge(herd, records, rows):
 def test_marker_effects_and_new_animals_are_those_of_ridge_regression(herd, records):
     old, new = slice(120), slice(120, None)
     fit = ab.fit(ab.Model("y ~ animal(id)", records[old], genotypes=herd.bed(rows=old), priors=KNOWN))
-    (mean, covariance), effects = ridge(herd, records, old), fit.marker_effects()
+    (mean, covariance), effects = ridge(herd, records, old), fit.marker_effects(draws=4000)
     assert list(effects.index) == herd.names and set(effects.allele) == {"A"}
     np.testing.assert_allclose(effects.effect, mean, atol=1e-5)
     np.testing.assert_allclose(effects.sd, np.sqrt(covariance.diagonal()), rtol=0.02)

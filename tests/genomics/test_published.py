@@ -4,6 +4,7 @@ import animalbayes as ab
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 pytestmark = pytest.mark.filterwarnings("ignore:Caution")
 
@@ -38,9 +39,9 @@ def test_breeding_values_match_rrblup(mice, answers):
 @pytest.mark.slow
 def test_the_binary_scan_is_near_pql(mice, answers):
     ours = ab.scan(mice.replace(formula="cd8_high ~ animal(id)", family="binomial"), loco=False)
-    theirs = answers("gaston_score_cd8_high").p
-    assert "rs13459151" in ours.top(3).index and 0.85 < ours.inflation < 1.1
-    assert np.log(ours.table.p).corr(np.log(theirs)) > 0.98
+    theirs = answers("gaston_score_cd8_high")
+    assert ours.top().index[0] == "rs13459151" and np.log(ours.table.p).corr(np.log(theirs.p)) > 0.98
+    assert ours.inflation == pytest.approx(theirs.score.median() / stats.chi2.median(1), abs=0.1)
 
 
 @pytest.mark.slow

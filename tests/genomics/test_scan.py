@@ -149,7 +149,7 @@ def test_the_command_writes_the_table_and_the_report(herd, records, capsys):
     [
         (FORMULA, False, "no genotypes"),
         ("y ~ age + (1|pen)", True, r"Add animal\(id\)"),
-        ("y + age ~ animal(id)", True, "one trait"),
+        ("mvbind(y, age) ~ animal(id)", True, "one trait"),
     ],
 )
 def test_a_model_that_cannot_be_scanned_is_refused(herd, records, formula, has_genotypes, message):
