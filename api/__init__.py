@@ -11,6 +11,7 @@ _HOMES = {
     "Fit": "results.fit",
     "fit": "fitting.fits",
     "load": "fitting.fits",
+    "likelihood_ratio_tests": "fitting.fits",
     "FitWarning": "fitting.fits",
     "Comparison": "compare.comparison",
     "Tolerance": "compare.metrics",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from .compare.running import stan_program as stan_program
     from .fitting.fits import FitWarning as FitWarning
     from .fitting.fits import fit as fit
+    from .fitting.fits import likelihood_ratio_tests as likelihood_ratio_tests
     from .fitting.fits import load as load
     from .genomics.bslmm import Bslmm as Bslmm
     from .genomics.bslmm import bslmm as bslmm

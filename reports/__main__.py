@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .page import Run
 
-REPORTS = ("binary", "first-paper", "maternal", "workshop", "real-data", "benchmark", "which-engine")
+REPORTS = ("binary", "first-paper", "maternal", "workshop", "real-data", "sweep", "benchmark", "which-engine")
 
 
 def main(argv: list[str] | None = None) -> None:
