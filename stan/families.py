@@ -49,7 +49,8 @@ class Records:
     needs_score: bool = False
     """Whether the fragment must declare `name("score")`: each record's noise over its SD, for a correlated trait."""
     is_tuned: bool = False
-    """Whether one text must serve any records, with speed before a familiar form."""
+    """Whether one text must serve any records, with speed before a familiar form. A normal record or liability then has
+    the SD 1/`inverse_sd[kind]`, in place of `noise`."""
 
     def name(self, prefix: str) -> str:
         return self.source.name(prefix, self.label, "trait")

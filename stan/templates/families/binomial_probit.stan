@@ -2,6 +2,7 @@
 {% if records.has_sizes %}
 {% include "families/_outcomes.stan" %}
 
+{% set record = records.name("record") %}
 functions {
   // The binomial density with the chance Phi(eta), for each record's successes (sign 1) and failures (sign -1).
   real binomial_probit_lpdf(data vector times, data vector sign, vector eta) {
@@ -9,8 +10,7 @@ functions {
   }
 }
 model {
-  vector[{{ n }}] {{ records.name("probit") }} = {{ records.scaled(eta) }};
-  {{ records.name("times") }} ~ binomial_probit({{ records.name("sign") }}, {{ records.name("probit") }}[{{ records.name("record") }}]);
+  {{ records.name("times") }} ~ binomial_probit({{ records.name("sign") }}, {{ eta }}[{{ record }}]{{ " .* inverse_sd[kind[record]]" if records.is_tuned }});
 }
 {% else %}
 functions {

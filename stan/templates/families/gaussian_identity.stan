@@ -3,7 +3,14 @@
 data {
   vector[{{ n }}] {{ given(y, records.y) }};  // the measurements
 }
-{% if not records.censoring.any() %}
+{% if records.is_tuned %}
+model {
+  // y ~ normal(eta, sd), with one logarithm for each kind of record.
+  vector[n] row_scale = inverse_sd[kind];
+  vector[n] score = (y - eta) .* row_scale;
+  target += -0.5 * dot_self(score) + dot_product(kind_count, log(inverse_sd));
+}
+{% elif not records.censoring.any() %}
 model {
   {{ y }} ~ normal({{ eta }}, {{ noise }});
 {% if records.needs_score %}

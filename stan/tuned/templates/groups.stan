@@ -9,8 +9,8 @@ data {
 model {
   if (n_groups > 0) {
     // The records of a group also share an effect. Woodbury's identity gives what that adds to their density.
-    vector[n_kinds] precision = inv_square(kind_sd);
-    vector[n] weighted = (y - eta) .* precision[kind];
+    vector[n_kinds] precision = square(inverse_sd);
+    vector[n] weighted = score .* row_scale;
     vector[n_groups] pull = {{ product("member", "n_groups", "n", "weighted") }};
     vector[n_groups] information = {{ product("group_kinds", "n_groups", "n_kinds", "precision") }};
     vector[n_groups] inflation = 1 + variance[group_owner] * information;

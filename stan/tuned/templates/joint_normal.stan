@@ -1,6 +1,5 @@
 data {
   vector[n] {{ given("y", y) }};  // rotated, trait after trait, and 0 where one is missing
-  vector[n_kinds] {{ given("kind_count", kind_count) }};
 }
 model {
   // Each trait is normal given the earlier ones: a Cholesky factorisation, for all kinds of record at once.

@@ -3,6 +3,7 @@ data {
   int<lower=1> {{ given("n_records", kind.size) }};
   int<lower=1> {{ given("n_kinds", load.shape[0]) }};  // records of one kind have the same variance, a weighted sum of the moments
   array[n_records] int {{ given("kind", kind + 1) }};
+  vector[n_kinds] {{ given("kind_count", np.bincount(kind)) }};
   int<lower=1> {{ given("n_moments", load.shape[-1]) }};  // the variances, {{ "the covariances, " if correlated }}and 1
 {% if is_joint %}
   int<lower=1> {{ given("n_traits", load.shape[1]) }};
@@ -19,7 +20,6 @@ model {
   vector[n_moments] moment = append_row(variance, 1);
 {% endif %}
 {% if not is_joint %}
-  vector[n_kinds] kind_sd = sqrt(load * moment);
-  vector[n] noise = kind_sd[kind];
+  vector[n_kinds] inverse_sd = inv_sqrt(load * moment);
 {% endif %}
 }
