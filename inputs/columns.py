@@ -26,7 +26,10 @@ SAMPLE = 1000
 
 def read_numbers(table: Table, column: str, remedy: str = "", *, is_count: bool = False) -> Floats:
     """Finite numbers, and NaN for the missing. Values far from the rest are refused, but never a count's zeros."""
-    numbers = finite_numbers(table, column, remedy)
+    return _without_far_values(table, column, finite_numbers(table, column, remedy), is_count=is_count)
+
+
+def _without_far_values(table: Table, column: str, numbers: Floats, *, is_count: bool = False) -> Floats:
     if table.is_settled or table.missing.get(column) == () or not len(far := far_values(numbers, is_count=is_count)):
         return numbers
     apart = np.isin(numbers, far)
@@ -45,6 +48,8 @@ def finite_numbers(table: Table, column: str, remedy: str = "") -> Floats:
         cells = table.frame[column].astype(str).to_numpy()
         if holds_dates(table.frame[column]) or TIME.fullmatch(cells[stray][0]):
             advice = "Give times as numbers, such as the days since a starting date."
+        elif NEARLY_A_NUMBER.fullmatch(cells[stray][0]):
+            advice = "Save them with plain digits, and without units, brackets or thousands separators."
         else:
             advice = "Correct these cells, or if they stand for a missing value, list them in `missing`."
         raise InputError(f"{table.where(stray, cells)}: {column!r} should hold numbers. {advice}{remedy}")
@@ -71,8 +76,10 @@ def read_values(table: Table, column: str) -> Values:
     series = table.frame[column]
     if isinstance(series.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(series):
         return read_factor(table, column)
-    if _plain_numbers(table, series) is None and _names_levels(table, column):
+    if (plain := _plain_numbers(table, series)) is None and _names_levels(table, column):
         return read_factor(table, column)
+    if plain is not None and not table.missing.get(column) and not np.isinf(plain).any():
+        return _without_far_values(table, column, plain)  # which spares reading the text twice
     return read_numbers(table, column, f" If it is a factor, write C({column}).")
 
 

@@ -1,7 +1,7 @@
 """Parents with no row that are probably no animal, but a code for an unknown one."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -32,20 +32,22 @@ def refuse_by_spelling(table: Table, added: Labels, links: Integers) -> None:
         raise _probable_code(table.where((links == worst).any(axis=1)), added[worst], evidence)
 
 
-def refuse_by_family(table: Table, pedigree: Pedigree, row: Integers, recorded: Collection[str]) -> None:
+def refuse_by_family(table: Table, pedigree: Pedigree, row: Integers, recorded: Callable[[], Collection[str]]) -> None:
     """Those with no record that show two signs of a code. A popular sire without a row shows one.
 
     The signs are an outsize family; offspring over many generations, where other parents have rows; and a label that
-    is a word or all nines, where the other ids are numbered.
+    is a word or all nines, where the other ids are numbered. That is enough alone, unless parents often have names.
     """
     for role, parent in (("sire", pedigree.sire), ("dam", pedigree.dam)):
         sizes = np.bincount(parent + 1, minlength=pedigree.size + 1)[1:]
         suspects = np.flatnonzero((row < 0) & (sizes >= MANY_OFFSPRING))
-        if not len(suspects := suspects[~is_among(pedigree.labels[suspects], recorded)]):
+        if not len(suspects) or not len(suspects := suspects[~is_among(pedigree.labels[suspects], recorded())]):
             continue
         is_parent = sizes > 0
         usual = np.quantile(sizes[is_parent], NEARLY_ALL, method="lower")
-        signs = _is_spelt_apart(pedigree.labels, suspects).astype(int) + (sizes[suspects] >= OUTSIZE * usual)
+        is_word = _is_spelt_apart(pedigree.labels, suspects)
+        is_only_word = is_word.sum() <= max((1 - NEARLY_ALL) * is_parent.sum(), is_parent.sum() == 1)
+        signs = is_word * (1 + is_only_word) + (sizes[suspects] >= OUTSIZE * usual)
         signs += (role == "dam") & (sizes[suspects] >= 2 * OUTSIZE * max(usual, OUTSIZE))
         spans = np.bincount(np.unique(pedigree.generation * (pedigree.size + 1) + parent + 1) % (pedigree.size + 1))[1:]
         signs += (spans[suspects] >= MANY_GENERATIONS) & (np.mean(row[is_parent] >= 0) >= NEARLY_ALL)

@@ -112,7 +112,7 @@ def describe_pedigree(
     if data is None and trait is not None:
         raise InputError("`trait` names a column of the records, so it needs `data`.")
     ids = as_labels([]) if data is None else _recorded_ids(data, trait, settings)
-    file = read_pedigree(source, settings, ids)
+    file = read_pedigree(source, settings, lambda: ids)
     others = file.table.frame.drop(columns=list(file.columns)).reset_index(drop=True).reindex(file.row)
     description = PedigreeDescription(file.table.name, file.pedigree, file.notes, others.reset_index(drop=True))
     if data is None:

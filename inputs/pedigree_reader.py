@@ -1,6 +1,6 @@
 """From a table of parents to a checked `Pedigree` in canonical order, with a note for each repair."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,8 +45,10 @@ class PedigreeFile:
     group: Integers | None = None
 
 
-def read_pedigree(source: Source | Table, settings: Settings, recorded: Collection[str] = ()) -> PedigreeFile:
-    """A parent among the `recorded` ids is an animal, however many offspring it has."""
+def read_pedigree(
+    source: Source | Table, settings: Settings, recorded: Callable[[], Collection[str]] = tuple
+) -> PedigreeFile:
+    """`recorded` gives the records' ids, if they are needed. A parent among them is an animal, whatever its family."""
     stated, expected = settings.pedigree_columns, [name for names in COLUMN_NAMES.values() for name in names]
     table = source if isinstance(source, Table) else read_stated(source, "pedigree", expected, stated)
     is_by_name = all(isinstance(column, str) for column in stated.values())

@@ -4,12 +4,15 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Callable
+from contextlib import closing
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import pandas as pd
 
@@ -24,6 +27,7 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
 }
+FORMULA_END = rb"</(?:\w+:)?f>"
 UNCOMPUTED = "#UNCOMPUTED FORMULA"
 """Stands for a formula that was saved without its result, so that the cell does not pass for an empty one."""
 
@@ -69,22 +73,31 @@ def read_workbook(path: Path, search: Search) -> tuple[Layout, pd.DataFrame]:
     """The first of the sheets whose header fits best. A merged cell's value belongs to every cell that it covers."""
     from openpyxl import load_workbook
 
-    workbook = load_workbook(path)
-    layouts = [search.in_rows(_rows(sheet, SAMPLE_LINES)) for sheet in workbook.worksheets]
-    best = max(range(len(layouts)), key=lambda place: layouts[place].score)
-    sheet = workbook.worksheets[best]
-    search.check_width(layouts[best], path.name)
-    if formulas := [cell.coordinate for row in sheet.iter_rows() for cell in row if cell.data_type == "f"]:
-        sheet = load_workbook(path, data_only=True).worksheets[best]
-        for cell in map(sheet.__getitem__, formulas):
-            if cell.value is None and cell.data_type == "n":
-                cell.value = UNCOMPUTED
-    rows = _rows(sheet)
-    layout = search.in_rows(rows[:SAMPLE_LINES])
-    for left, top, right, bottom in (merged.bounds for merged in sheet.merged_cells.ranges):
+    with ZipFile(path) as archive:
+        sheets = [archive.read(name) for name in archive.namelist() if "worksheets/" in name]
+    # Streaming is quicker, but shows no merged cells.
+    has_merges, has_formulas = (any(re.search(tag, sheet) for sheet in sheets) for tag in (b"mergeCell", FORMULA_END))
+    with closing(load_workbook(path, read_only=not (has_merges or has_formulas), data_only=True)) as workbook:
+        for sheet in workbook.worksheets if workbook.read_only else ():
+            sheet.reset_dimensions()  # some programs record a smaller range than they fill
+        layouts = [search.in_rows(_rows(sheet, SAMPLE_LINES)) for sheet in workbook.worksheets]
+        best = max(range(len(layouts)), key=lambda place: layouts[place].score)
+        sheet, layout = workbook.worksheets[best], layouts[best]
+        search.check_width(layout, path.name)
+        if has_formulas:
+            _mark_uncomputed(sheet, load_workbook(path).worksheets[best])
+        rows = _rows(sheet)
+    for left, top, right, bottom in (merged.bounds for merged in sheet.merged_cells.ranges) if has_merges else ():
         for row in rows[top - 1 : bottom] if top - 1 > layout.line else ():
             row[left - 1 : right] = [rows[top - 1][left - 1]] * (right - left + 1)
-    return layout, pd.DataFrame(rows[layout.line + 1 :], columns=range(len(rows[0])), dtype=object)
+    cells = pd.DataFrame([layout.header, *rows[layout.line + 1 :]], dtype=object).fillna("")
+    return layout, cells.iloc[1:].reset_index(drop=True)
+
+
+def _mark_uncomputed(results: Any, formulas: Any) -> None:
+    for formula in (cell for row in formulas.iter_rows() for cell in row if cell.data_type == "f"):
+        if (cell := results[formula.coordinate]).value is None and cell.data_type == "n":
+            cell.value = UNCOMPUTED
 
 
 def _rows(sheet: Any, most: int | None = None) -> list[list[str]]:

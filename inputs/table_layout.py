@@ -56,7 +56,8 @@ class Search:
 
     def in_rows(self, rows: Sequence[list[str]], separator: str = "") -> Layout:
         if self.least_width is None:
-            return _find_header(rows, self.expected, separator)
+            is_wide_matrix = self.is_matrix and max(map(len, rows)) > SAMPLE_LINES  # too many cells to match names in
+            return _find_header(rows, () if is_wide_matrix else self.expected, separator)
         return _without_header(rows, self.least_width, separator)
 
     def is_square(self, layout: Layout) -> bool:

@@ -102,7 +102,7 @@ def read_table(
     else:
         raise InputError(f"`{what}` must be a pandas or polars data frame or a path, not {type(source).__name__}.")
     if table.frame.empty:
-        raise InputError(f"{table.name} has no rows below a header.")
+        raise InputError(f"{table.name} has no rows{' below a header' * (least_width is None)}.")
     if str(table.frame.iloc[-1, 0]).strip().casefold() in SUMMARY_ROWS:
         last = table.frame.index == table.frame.index[-1]
         raise InputError(f"{table.where(last)} looks like a row of totals or means. Delete it.")
@@ -188,6 +188,8 @@ def _from_file(path: Path, what: str, search: Search) -> Table:
 
 def _name_columns(table: Table, layout: Layout, is_matrix: bool) -> Table:
     table = table.take(~_blank_rows(table.frame))
+    if not layout.header:
+        return table
     if table.frame.size and re.fullmatch(CLOSING_RULE, "".join(map(str, table.frame.iloc[-1].dropna()))):
         table = replace(table, frame=table.frame.iloc[:-1])
     cells, header = table.frame, layout.header

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import lsmr
 from ...common.algebra.gram import orthogonalise
 from ...common.arrays import Floats, Integers
 from ...common.errors import first_few
+from ...inputs.far_values import far_values
 from ...inputs.ids import quote
 from ...structures.matrices import Independent
 from ..design import Design
@@ -34,6 +35,12 @@ def data_notes(design: Design, encoder: Encoder, records: Records) -> Iterator[s
         yield from _codes_as_slopes(design, trait, coder, scope, encoder.reader.formula.groupings)
         yield from _odd_levels(design, coder)
         yield from _separated_levels(design, trait, coder, scope)
+        is_plain_count = family.size_key == "exposure" and family.is_discrete and not family.parameter_is_probability
+        if is_plain_count and design.responses[trait].parameter_trait is None and 0 in far_values(design.response[own]):
+            yield (
+                f"Caution: the zeros of {name} lie far below its other counts. If they stand for a missing value, "
+                'list 0 in `missing`. If they are real, set family = "hurdle_poisson".'
+            )
         if family.is_exact and np.isin(design.response[own], (0, 1)).all():
             yield f'{name} is 0 or 1, but fitted as Gaussian. For its latent scale, set family = "binomial".'
     yield from _repeated_records(design, records)

@@ -130,6 +130,7 @@ class RecordReader:
     def _judge_strangers(self, table: Table, strange: Flags, key: Labels, structure: Structure) -> str:
         strangers = pd.unique(key[strange])
         owner = "pedigree" if structure.pedigree else "tree" if structure.labels[0].startswith(PRIVATE) else "matrix"
+        owner = "table of genotypes" if owner == "matrix" and self.genomic and structure is self.genetic else owner
         text = f"{table.where(strange)}: the {owner} lacks {quote(strangers)}. "
         if twins := lookalikes(strangers, structure.labels):
             text += f"Did you mean {first_few([f'{twin!r} for {stranger!r}' for stranger, twin in twins.items()])}? "

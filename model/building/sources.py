@@ -99,7 +99,7 @@ def _read_relatives(
     key: str, source: Any, sources: Sources, formula: Formula, settings: Settings
 ) -> PedigreeFile | MatrixFile:
     if key == "pedigree":
-        return read_pedigree(source, settings, _recorded(sources.records, formula))
+        return read_pedigree(source, settings, lambda: _recorded(sources.records, formula))
     if key == "tree":
         return read_tree(source)
     return read_matrix(source, key) if key == "relationship" else read_inverse(source)

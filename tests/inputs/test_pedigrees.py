@@ -164,7 +164,10 @@ def test_a_code_for_a_parent_is_told_by_its_family(population, role, code):
     assert Model("mass ~ animal(id)", recorded, pedigree=coded).pedigree.size == 301
 
 
-def test_popular_sires_need_no_rows():
-    sires = np.repeat(["Elevation", "Chief", *(f"bull{k}" for k in range(20))], [200, 40, *[30] * 20])
-    pedigree = pd.DataFrame({"id": [f"cow{k}" for k in range(len(sires))], "sire": sires, "dam": None})
-    assert describe_pedigree(pedigree[40:].replace("Elevation", "bull99")).statistics["sires"] == 22
+def test_popular_or_named_sires_need_no_rows():
+    pedigree = pd.DataFrame({"id": [f"cow{k}" for k in range(600)], "sire": None, "dam": None})
+    popular = np.repeat([f"bull{k}" for k in range(21)], [200, *[20] * 20])
+    assert describe_pedigree(pedigree.assign(sire=popular)).statistics["sires"] == 21
+    assert describe_pedigree(pedigree.assign(sire=["Chief", "Elevation"] * 300)).statistics["sires"] == 2
+    with pytest.raises(InputError, match="'open' has no row"):
+        describe_pedigree(pedigree.assign(sire="open", dam=popular))

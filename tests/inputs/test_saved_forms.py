@@ -119,3 +119,8 @@ def test_a_formula_without_its_result_is_not_a_missing_value(records, tmp_path):
     with pytest.raises(InputError, match="line 4 .*UNCOMPUTED FORMULA"):
         Model("mass ~ age", path)
     assert len(Model("mass ~ sex", path).records) == 90
+
+
+def test_an_empty_file_without_a_header(write):
+    with pytest.raises(InputError, match="has no rows"):
+        Model("y ~ 1", write(""), data_columns={"y": 1})

@@ -56,6 +56,9 @@ def test_codes_and_slips_are_far(draw, far):
 def test_the_zeros_of_a_count_are_real():
     counts = np.append(np.random.default_rng(0).poisson(60, 300), np.zeros(100))
     assert list(far_values(counts)) == [0] and not len(far_values(counts, is_count=True))
+    model = Model("y ~ 1", pd.DataFrame({"y": counts}), family="poisson")
+    assert len(model.records) == 400 and model.notes[0].startswith("Caution: the zeros of y")
+    assert not model.replace(family="zero_inflated_poisson").notes and not model.replace(family="hurdle_poisson").notes
 
 
 def test_no_published_trait_or_covariate_is_refused(shared):
