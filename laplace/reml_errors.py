@@ -23,8 +23,12 @@ class SamplingErrors:
         count, own = len(best.values), space.positions
         information = np.zeros((count, count))
         information[np.ix_(own, own)] = best.information
-        unit = np.sqrt(information.diagonal())
-        self._zeros = [k for k in own.tolist() if k < len(design.components) and best.values[k] * unit[k] < ON_BOUNDARY]
+        unit = np.sqrt(information.diagonal().clip(0))
+        # At a correlation of ±1, a variance that is too small to matter can still have a covariance that does.
+        sizes = abs(best.values) * unit
+        for position, pair in enumerate(design.correlated_pairs, len(design.components)):
+            sizes[pair] = np.maximum(sizes[pair], sizes[position])
+        self._zeros = [k for k in own.tolist() if k < len(design.components) and sizes[k] < ON_BOUNDARY]
         self._singular: list[int] = []
         # Only moves that keep every matrix on its boundary count: null′·Σ·null stays zero.
         held = [np.eye(count)[k] for k in self._meaningless()]

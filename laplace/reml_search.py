@@ -12,7 +12,7 @@ import numpy as np
 
 from ..common.algebra.cholesky import NotPositiveDefinite
 from ..common.arrays import Floats, Integers
-from ..common.errors import EngineError
+from ..common.errors import EngineError, InputError
 from ..common.runtime.progress import announce
 from ..model.design import Design
 from ..model.parameters.priors import KnownCorrelations, Single
@@ -26,6 +26,8 @@ CONVERGED = 1e-8
 """Of twice the expected rise. The estimates are then within about 1e-4 of a standard error."""
 ROUNDING = 1e-4
 """A step that should rise by less than this, and does not, is lost in the rounding of the likelihood."""
+ABSORBED = 1e-9
+"""A variance whose doubling changes the log likelihood by less has no part in it."""
 LEAST_SHARE = 0.1
 """One step leaves every matrix at least this share of itself, since the model is poor near the boundary."""
 
@@ -134,6 +136,12 @@ def maximise(integrator: Integrator, space: Space, start: Floats) -> Maximum:
     best = _visit(integrator, space, start)
     if best is None:
         raise EngineError("REML's equations have no solution: the records do not determine every fixed effect.")
+    for k, position in enumerate(space.positions[space.positions < len(space.design.components)]):
+        if abs(best.gradient[k]) * start[position] + abs(best.information[k, k]) * start[position] ** 2 < ABSORBED:
+            raise InputError(
+                f"REML cannot estimate {space.design.hyper_names[position]}, since the fixed effects absorb that term. "
+                "Keep it as a fixed effect or as a random one."
+            )
     for count in range(MOST_STEPS):
         announce("Maximising the restricted likelihood")
         step = _best_step(space, best)

@@ -35,8 +35,8 @@ class Strata:
         by_size: dict[int, list[Floats]] = {}
         for main in design.terms:
             loads = _loads(design, typical, noise, main)
-            # Where terms cross, no contrast is free of any of them, but the evidence behaves as if some were.
-            rivals = design.terms if len(design.terms) > 1 else ()
+            # With crossed terms or slopes, no contrast is free of a term, but the evidence behaves as if some were.
+            rivals = design.terms if len(design.terms) > 1 or _has_slopes(design, main) else ()
             by_size.setdefault(loads.shape[1], []).extend([loads, *(_without(loads[::2], term) for term in rivals)])
         self._loads = [_whitened(np.concatenate(loads), _extended(typical)) for loads in by_size.values()]
         self._scale = design.record_count
@@ -90,8 +90,7 @@ def _loads(design: Design, typical: Floats, noise: Floats, main: Term) -> Floats
     A stratum is one contrast, times each trait's indicator or else each of the main term's covariates.
     """
     by_trait = design.trait[:, None] == np.arange(len(design.traits))
-    has_slopes = any(design.components[position].slope for position in main.covariance.variances)
-    covariates = np.unique(main.weight, axis=1) if has_slopes else by_trait
+    covariates = np.unique(main.weight, axis=1) if _has_slopes(design, main) else by_trait
     contrasts = _contrasts(design, main)
     vectors = contrasts[design.record, :, None] * covariates[:, None, :]
     loads = np.zeros((*vectors.shape[1:], vectors.shape[2], len(typical) + 1))
@@ -116,6 +115,10 @@ def _loads(design: Design, typical: Floats, noise: Floats, main: Term) -> Floats
                 add(block.position(i, j), weighted[both & by_trait[:, first]], weighted[both & by_trait[:, second]])
     add(-1, vectors, noise[:, None, None] * vectors)
     return loads
+
+
+def _has_slopes(design: Design, term: Term) -> bool:
+    return any(design.components[position].slope for position in term.covariance.variances)
 
 
 def _without(loads: Floats, term: Term) -> Floats:

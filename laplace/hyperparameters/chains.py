@@ -106,8 +106,8 @@ class CrankNicolson(Chains):
 class Hamiltonian(Chains):
     """For a costly density with a gradient: leapfrog paths of random length under a dense metric (Neal 2011)."""
 
-    count, stage, acceptance, longest_step = 32, 8, 0.8, 1.0
-    LONGEST_PATH, MOST_LEAPS = 2.5, 40
+    count, stage, acceptance, longest_step = 32, 8, 0.9, 1.0
+    LONGEST_PATH, MOST_LEAPS = 3.0, 40
     """In posterior SDs, where a normal needs π/2 to forget its start; and in steps."""
 
     def __init__(self, density: Density, rough: Sample, slopes: Callable[[Floats], tuple[Floats, Floats]]) -> None:
@@ -124,7 +124,7 @@ class Hamiltonian(Chains):
     def _move(self) -> Flags:
         leaps = min(int(np.ceil(self.LONGEST_PATH * self.rng.uniform(0.4, 1) / self.step)), self.MOST_LEAPS)
         # A chain in a narrow place moves only when it draws a short step.
-        step = self.step * self.rng.uniform(0.4, 1.3, (self.count, 1))
+        step = self.step * 2 ** self.rng.uniform(-1.5, 0.7, (self.count, 1))
         start = self.rng.standard_normal(self.points.shape)
         points, heights, slopes, momentum = self.points, self.heights, self._slopes, start
         for _ in range(leaps):

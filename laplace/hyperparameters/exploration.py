@@ -14,8 +14,8 @@ from .refinement import WANTED_EFFECTIVE, Refinement
 from .sure_methods import FEWEST_WANTED, sure_sample
 from .target import Point, Target
 
-MOST_CHECKS = 4
-"""The points of a failed check go into the interpolant, which is then checked at new ones."""
+MOST_CHECKS, FEWEST_AFTER_FAILURE = 3, 32
+"""The points of a failed check go into the interpolant, which is then checked at new ones, and more of them."""
 PLAUSIBLE_DEPTH = 5
 """In log density, below the posterior's mean of it."""
 
@@ -72,6 +72,8 @@ def _checked(refinement: Refinement, mode: Mode) -> tuple[Check, Floats]:
         refinement.enlarge()
         hyper, proposals = target.coordinates.hyper(refinement.sample.points), [mode.proposal, refinement.proposal]
         count = check_size(target, target.evaluations - checked)
+        # After a failure, a small check could pass by luck.
+        count = max(count, FEWEST_AFTER_FAILURE * attempt)
         check = check_sample(target, refinement.density, refinement.sample, hyper, proposals, count)
         checked += len(check.visited)
         if check.passed or refinement.is_spent:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from animalbayes.laplace.engine import approximate
 from animalbayes.model.building.model import Model
-from animalbayes.model.parameters.priors import log_prior, sample_prior
+from animalbayes.model.parameters.priors import log_prior
 from animalbayes.results.summary import describe, summarise
 from scipy import special, stats
 from threadpoolctl import threadpool_limits
@@ -47,7 +47,7 @@ def test_two_variances_match_a_grid(design_of, dense, priors):
 )
 def test_priors_on_several_hyperparameters_match_weighted_prior_draws(population, dense, formula, priors):
     design = Model(formula, population[0][30:55], pedigree=population[1], priors=priors).design.pruned()
-    twin, draws = dense(design), sample_prior(design.priors, np.random.default_rng(0), 8000)
+    twin, draws = dense(design), design.parameters.sample(np.random.default_rng(0), 8000)
     heights = np.array([twin.log_evidence(hyper) for hyper in draws])
     posterior = approximate(design)
     assert posterior.criteria["log_evidence"] == pytest.approx(

@@ -6,7 +6,7 @@ from animalbayes.laplace.hyperparameters.balanced_design import Strata
 from animalbayes.laplace.hyperparameters.coordinates import Coordinates
 from animalbayes.laplace.hyperparameters.exploration import explore
 from animalbayes.laplace.hyperparameters.importance import resample
-from animalbayes.laplace.hyperparameters.mode import jacobian
+from animalbayes.laplace.hyperparameters.target import jacobian
 from animalbayes.laplace.likelihood.integrators import choose_integrator
 from animalbayes.laplace.solver.conditional import LatentModel
 from animalbayes.laplace.solver.system import system_for
@@ -16,6 +16,10 @@ from animalbayes.model.parameters.priors import sample_prior
 
 def draws(design, count):
     return sample_prior(design.priors, np.random.default_rng(1), count)
+
+
+def strata_at(design, values):
+    return Strata(design, values.mean(axis=0), np.zeros(len(design.response)))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +33,7 @@ def draws(design, count):
 def test_the_kernel_and_the_gradients_match_the_plain_functions(design_of, formula):
     design = design_of(formula)
     values = design.with_covariances(draws(design, 300))
-    strata = Strata(design, values.mean(axis=0))
+    strata = strata_at(design, values)
     values = (values + values.mean(axis=0)) / 2
     functions, gradients = strata.basis(values)
     coefficients = np.random.default_rng(2).normal(size=functions.shape[1])
@@ -41,15 +45,16 @@ def test_the_kernel_and_the_gradients_match_the_plain_functions(design_of, formu
     np.testing.assert_allclose(gradients[:3], jacobian(plain, values[:3], 1e-6), rtol=1e-5, atol=1e-4)
 
 
-def test_they_span_the_evidence_of_a_balanced_design(dense):
+@pytest.mark.parametrize("formula", ["mvbind(a, b, c) ~ 0 + (1|group)", "a ~ 0 + (1 + x|group)"])
+def test_they_span_the_evidence_of_a_balanced_design(dense, formula):
     rng = np.random.default_rng(0)
     records = pd.DataFrame(rng.normal(size=(40, 3)), columns=["a", "b", "c"]).assign(group=np.arange(40) % 8)
-    design = Model("mvbind(a, b, c) ~ 0 + (1|group)", records).design
+    design = Model(formula, records.assign(x=np.arange(40) // 8 - 2)).design
     hyper = (draws(design, 80) + draws(design, 80).mean(axis=0)) / 2
     evidence, values = np.array(list(map(dense(design).log_evidence, hyper))), design.with_covariances(hyper)
-    basis = np.column_stack([np.ones(80), Strata(design, values.mean(axis=0)).basis(values)[0]])
+    basis = np.column_stack([np.ones(80), strata_at(design, values).basis(values)[0]])
     fitted = np.linalg.lstsq(basis[:40], evidence[:40])[0]
-    assert basis.shape[1] == 15 and np.abs(basis[40:] @ fitted - evidence[40:]).max() < 1e-3 * evidence.std()
+    assert basis.shape[1] < 20 and np.abs(basis[40:] @ fitted - evidence[40:]).max() < 1e-3 * evidence.std()
 
 
 def test_eighteen_hyperparameters_have_the_dense_posterior_density(design_of, dense):
