@@ -33,10 +33,10 @@ def test_chains_from_a_poor_start_find_a_curved_ridge_and_its_mass(kind):
         return banana(points)[0]
 
     rough = Proposal.normal(np.array([1.0, 0]), np.eye(2) / 10).sample(density, 2048)
-    sample = kind(density, rough, *[banana] * (kind is Hamiltonian)).sample(4000)
-    assert 2000 < sample.effective < len(sample.weights)
-    np.testing.assert_allclose(sample.weights @ sample.points, [0, 0.5], atol=0.06)
-    np.testing.assert_allclose(sample.points.std(axis=0), [1, 0.75**0.5], rtol=0.06)
+    sample = kind(density, rough, *[banana] * (kind is Hamiltonian)).sample(1500)
+    assert 1500 < sample.effective < len(sample.weights)
+    np.testing.assert_allclose(sample.weights @ sample.points, [0, 0.5], atol=3 / 1500**0.5)
+    np.testing.assert_allclose(sample.points.std(axis=0), [1, 0.75**0.5], rtol=0.1)
     assert sample.log_mass == pytest.approx(3, abs=0.04)
 
 

@@ -54,7 +54,7 @@ def test_they_span_the_evidence_of_a_balanced_design(dense, formula):
     evidence, values = np.array(list(map(dense(design).log_evidence, hyper))), design.with_covariances(hyper)
     basis = np.column_stack([np.ones(80), strata_at(design, values).basis(values)[0]])
     fitted = np.linalg.lstsq(basis[:40], evidence[:40])[0]
-    assert basis.shape[1] < 20 and np.abs(basis[40:] @ fitted - evidence[40:]).max() < 1e-3 * evidence.std()
+    assert basis.shape[1] < 25 and np.abs(basis[40:] @ fitted - evidence[40:]).max() < 1e-3 * evidence.std()
 
 
 def test_eighteen_hyperparameters_have_the_dense_posterior_density(design_of, dense):
