@@ -15,6 +15,8 @@ from .marginals import LevelMixture, level_normals, with_groups
 from .mixture import mixture_marginals
 from .rates import mean_rates, sample_rates
 
+MOST_LEFT_OUT = 2_000_000
+"""Leave-one-out densities that are kept, by node and record: 8 MB in a saved fit."""
 SHAPE_DRAWS = slice(4, None, 8)
 """The draws that give a coefficient's marginal its shape. An even eighth of them is as smooth as all."""
 
@@ -51,6 +53,8 @@ def assemble_posterior(
         effects=LaplaceEffects(model.design, recipe, beta, seed, model, nodes.regression @ latent.means)
         if effects
         else None,
+        left_out=latent.left_out,
+        left_out_point=None if latent.left_out is None else recipe.node[None],
         weighted=WeightedSample(hyper, rate, sample.weights),
         beta_marginals=_beta_marginals(nodes.weights, node_means, latent.beta_variances, beta_means, even.node),
         criteria=latent.criteria.values(hyper, sample.weights) | {"log_evidence": log_evidence},
@@ -65,6 +69,8 @@ class _Latent:
         self.means = np.empty((len(weights), system.size))
         self.beta_variances = np.empty((len(weights), len(system.to_reported)))
         self.rates, self.criteria = np.empty((len(weights), len(model.design.traits), 2)), Criteria(model.design)
+        shape = len(weights), model.design.record_count
+        self.left_out = np.empty(shape, np.float32) if effects and shape[0] * shape[1] <= MOST_LEFT_OUT else None
         shapes = [(term.structure.size, term.covariance.size) for term in terms]
         self.levels = {index: LevelMixture(weights, *shape) for index, shape in enumerate(shapes)}
         self.totals = {index: LevelMixture(weights, *shapes[index]) for index, term in enumerate(terms) if term.groups}
@@ -72,11 +78,13 @@ class _Latent:
     def add(self, integrator: Integrator, node: int, nodes: Nodes) -> Floats:
         """Returns a root of the coefficients' covariance."""
         fitted = integrator.fitted(self._model, nodes.hyper[node], nodes.sites[node])
-        conditional = fitted.conditional
+        conditional, moments = fitted.conditional, record_moments(fitted.latents, tilts=integrator.tilts)
         root = self._model.system.to_reported @ np.linalg.cholesky(conditional.beta_covariance)
         self.means[node], self.beta_variances[node] = conditional.mean, (root**2).sum(axis=1)
         self.rates[node] = mean_rates(fitted, tilts=integrator.tilts)
-        self.criteria.add(nodes.weights[node], conditional.eta, record_moments(fitted.latents, tilts=integrator.tilts))
+        self.criteria.add(nodes.weights[node], conditional.eta, moments)
+        if self.left_out is not None:
+            self.left_out[node] = moments.left_out
         for index, mixture in self.levels.items():
             normals = level_normals(conditional, index)
             mixture.add(node, *normals)

@@ -25,13 +25,14 @@ from .clusters import WithinRecords, find_clusters, latent_rows
 
 ROWS = 32
 """For each trait. Their sampling error is a small part of a correction that is itself small."""
-FURTHEST = 4.0
-"""The correction is not extended past this many posterior SDs."""
+FURTHEST, FURTHEST_WITHIN = 4.0, 8.0
+"""In posterior SDs, how far the correction is extended. The clusters' line goes further, as it lifts a long tail."""
 STEEP = 0.1
 """A correction that moves the posterior by fewer SDs than this changes its width by under 1%."""
 RIDGE = 0.02
 """It sets to zero any curvature that the nodes do not determine."""
 TAIL = 0.015
+"""The posterior's mass beyond each of two further points, about 2.2 SDs out."""
 STEP_IN_SDS = 0.15
 
 
@@ -58,7 +59,8 @@ def correct_for_skew(integrator: Integrator, exploration: Exploration, nodes: No
         between[node] = weights @ (pair_sums(fitted, skew, rows) - covered[rows])
         within[node] = integrated(fitted)
     lines = np.linalg.lstsq(basis[anchors], np.column_stack([between, within])[anchors], rcond=0.01)[0]
-    change = _linear(places) @ lines.sum(axis=1)
+    far = nodes.sample_places.clip(-FURTHEST_WITHIN, FURTHEST_WITHIN)
+    change = _linear(places) @ lines[:, 0] + _linear(far) @ lines[:, 1]
     sample, slopes = exploration.sample, lines[1:, 1]
     if np.linalg.norm(slopes) > STEEP:
         for node in np.setdiff1d(np.arange(len(basis)), anchors):

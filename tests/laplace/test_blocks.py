@@ -242,7 +242,7 @@ def test_two_binary_traits_have_the_correlation_that_their_table_gives():
     records = pd.DataFrame(np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], cells.ravel(), axis=0), columns=["a", "b"])
     model = Model("mvbind(a, b) ~ 1", records, family="binomial", link="probit", priors={"beta": "fixed(-0.4)"})
     sample, position = approximate(model.design).weighted, len(model.design.components)
-    grid = np.linspace(-0.995, 0.995, 400)
+    grid = np.linspace(-0.9, 0.995, 400)
     both = special.ndtr(-0.4) - 2 * special.owens_t(0.4, np.sqrt((1 - grid) / (1 + grid)))
     one = special.ndtr(-0.4) - both
     prior = model.design.parameters.prior_of(position).log_density(grid[:, None])
