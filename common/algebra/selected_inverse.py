@@ -6,12 +6,16 @@ For a block of columns J above the rows R, with M = L[R, J] L[J, J]⁻¹:
 
 import numba
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..arrays import Floats, Index, Integers
 from .elimination import Elimination, copy_supernode, locate
 
 SMALLEST_LAPACK_BLOCK = 48
+LEAST_LAPACK_WORK = 400_000
+"""A supernode goes to LAPACK if it has that many columns, or width × height² is this much. A call costs about 50 µs."""
+BISECTION_COST = 16
+"""Of finding one row in a column, in rows that could be listed in that time."""
 
 
 def selected_inverse(elimination: Elimination, values: Floats) -> Floats:
@@ -35,7 +39,9 @@ def _invert_wide(indptr: Integers, indices: Integers, values: Floats, inverse: F
     top = block[:, :width].T
     if len(rows):
         multiplier = lapack.dtrtrs(top, block[:, width:], lower=True, trans=1)[0]
-        block[:, width:] = -multiplier @ _gather(indptr, indices, inverse, rows)
+        below = np.empty((len(rows), len(rows)))
+        _gather(indptr, indices, inverse, rows, below, np.empty(len(indptr), np.int64))
+        block[:, width:] = blas.dsymm(-1.0, below.T, multiplier, side=1, lower=1)
     top[:] = lapack.dpotri(top, lower=True, overwrite_c=True)[0]
     if len(rows):
         top -= multiplier @ block[:, width:].T
@@ -43,18 +49,27 @@ def _invert_wide(indptr: Integers, indices: Integers, values: Floats, inverse: F
 
 
 @numba.njit(cache=True, nogil=True)
-def _gather(indptr: Integers, indices: Integers, inverse: Floats, rows: Integers) -> Floats:
-    """Z[rows, rows] as a dense matrix. Columns of one supernode share their rows, and so one search."""
-    block, from_end = np.empty((len(rows), len(rows))), np.empty(len(rows), np.int64)
+def _gather(indptr: Integers, indices: Integers, inverse: Floats, rows: Integers, block: Floats, place: Integers) -> None:
+    """Fill the upper triangle of `block` with Z[rows, rows]. `place` is scratch space, one entry for each row of L.
+
+    Columns of one supernode share their rows, and so one search.
+    """
+    from_end = np.empty(len(rows), np.int64)
     for a in range(len(rows)):
         column = np.int64(rows[a])
         end = indptr[column + 1]
         if a == 0 or not _shares_rows(indptr, indices, np.int64(rows[a - 1]), column):
-            for b in range(a, len(rows)):
-                from_end[b] = end - locate(indptr, indices, np.int64(rows[b]), column)
-        for b in range(a, len(rows)):
-            block[a, b] = block[b, a] = inverse[np.uint64(end - from_end[b])]
-    return block
+            if end - indptr[column] < BISECTION_COST * (len(rows) - a):
+                for position in range(np.uint64(indptr[column]), np.uint64(end)):
+                    place[indices[position]] = position
+                for b in range(a, len(rows)):
+                    from_end[b] = end - place[rows[b]]
+            else:
+                for b in range(a, len(rows)):
+                    from_end[b] = end - locate(indptr, indices, np.int64(rows[b]), column)
+        line = block[a]
+        for b in range(np.uint64(a), np.uint64(len(rows))):
+            line[b] = inverse[np.uint64(end - from_end[b])]
 
 
 @numba.njit(cache=True, inline="always")
@@ -69,30 +84,31 @@ def _invert_narrow(
     indptr: Integers, indices: Integers, values: Floats, inverse: Floats, thin: int, end: int
 ) -> tuple[int, int]:
     """Supernodes before `end`, column by column, up to the next wide one, whose first and end columns it returns."""
+    place = np.empty(len(indptr), np.int64)
     while end > thin:
         start = end - 1
         while start > thin and indices[min(indptr[start - 1] + 1, indptr[start] - 1)] == start:
             if not _shares_rows(indptr, indices, start - 1, start):
                 break
             start -= 1
-        if end - start >= SMALLEST_LAPACK_BLOCK:
-            return start, end
         width, height = end - start, indptr[start + 1] - indptr[start]
-        block = np.empty((height, height))
-        below = _gather(indptr, indices, inverse, indices[indptr[end - 1] + 1 : indptr[end]])
-        for a in range(len(below)):
-            for b in range(len(below)):
-                block[width + a, width + b] = below[a, b]
+        if width >= SMALLEST_LAPACK_BLOCK or width > 3 and width * height**2 > LEAST_LAPACK_WORK:
+            return start, end
+        block, totals = np.empty((height, height)), np.empty(height)
+        _gather(indptr, indices, inverse, indices[indptr[end - 1] + 1 : indptr[end]], block[width:, width:], place)
         for j in range(width - 1, -1, -1):
             first = indptr[start + j]
             column, scale = values[first + 1 : first + height - j], 1 / values[first]
-            diagonal = scale
+            diagonal, totals[:] = scale, 0.0
             for a in range(len(column)):
-                row, total = block[j + 1 + a, j + 1 :], 0.0
-                for b in range(len(column)):
-                    total -= row[b] * column[b]
-                inverse[first + 1 + a] = block[j, j + 1 + a] = block[j + 1 + a, j] = total * scale
-                diagonal -= total * scale * column[a]
+                row, rest, later = block[j + 1 + a, j + 2 + a :], column[a + 1 :], totals[a + 1 :]
+                entry = column[a]
+                total = totals[a] + block[j + 1 + a, j + 1 + a] * entry
+                for b in range(len(row)):
+                    total += row[b] * rest[b]
+                    later[b] += row[b] * entry
+                inverse[first + 1 + a] = block[j, j + 1 + a] = -total * scale
+                diagonal += total * scale * entry
             inverse[first] = block[j, j] = diagonal * scale
         end = start
     return end, end
