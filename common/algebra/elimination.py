@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 from scipy import sparse
-from sksparse import amd
+from sksparse import amd, cholmod
 
 from ..arrays import Flags, Floats, Index, Integers
 from ..errors import InputError
@@ -20,11 +20,13 @@ class Elimination:
     only on others that are, and `updates` lists, column by column, where in L each pair of their rows meets.
     """
 
-    def __init__(self, pattern: sparse.csc_array) -> None:
+    def __init__(self, pattern: sparse.csc_array, *, has_grid: bool = False) -> None:
+        """With `has_grid` nested dissection is tried too, since it suits a mesh as minimum degree does a pedigree."""
         self.size = pattern.shape[0]
         starts, rows = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32)
-        order = _minimum_degree(pattern)
-        parent, counts = _tree_and_counts(starts, rows, order, MOST_FACTOR_ENTRIES)
+        orders = [_minimum_degree(pattern), *([_nested_dissection(pattern)] if has_grid else [])]
+        trees = [(order, *_tree_and_counts(starts, rows, order, MOST_FACTOR_ENTRIES)) for order in orders]
+        order, parent, counts = min(trees, key=lambda tree: (tree[2].sum() > MOST_FACTOR_ENTRIES, tree[2] @ tree[2]))
         if counts.sum() > MOST_FACTOR_ENTRIES:
             raise InputError(
                 f"The Cholesky factor of this model would have more than {MOST_FACTOR_ENTRIES:,} entries, which is the "
@@ -63,6 +65,12 @@ def _minimum_degree(pattern: sparse.csc_array) -> Integers:
     degrees = np.sort(np.diff(pattern.indptr))
     dense = max(150, degrees[-2500]) if len(degrees) > 20_000 else 10 * np.sqrt(len(degrees))
     return amd.amd(pattern, dense_thresh=dense / np.sqrt(len(degrees) or 1)).astype(np.int64)
+
+
+def _nested_dissection(pattern: sparse.csc_array) -> Integers:
+    """METIS's order."""
+    arrays = np.ones(pattern.nnz), pattern.indices.astype(np.int32), pattern.indptr.astype(np.int32)
+    return cholmod.metis(sparse.csc_array(arrays, shape=pattern.shape).sorted_indices()).astype(np.int64)
 
 
 @numba.njit(cache=True)

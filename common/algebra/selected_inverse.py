@@ -49,7 +49,9 @@ def _invert_wide(indptr: Integers, indices: Integers, values: Floats, inverse: F
 
 
 @numba.njit(cache=True, nogil=True)
-def _gather(indptr: Integers, indices: Integers, inverse: Floats, rows: Integers, block: Floats, place: Integers) -> None:
+def _gather(
+    indptr: Integers, indices: Integers, inverse: Floats, rows: Integers, block: Floats, place: Integers
+) -> None:
     """Fill the upper triangle of `block` with Z[rows, rows]. `place` is scratch space, one entry for each row of L.
 
     Columns of one supernode share their rows, and so one search.

@@ -97,10 +97,10 @@ class Conditional:
         self.system = system = prior.system
         values = system.pair_columns @ weights
         values += prior.values
-        self.factor = system.analysis.factorise(values)
+        self.solver = system.factorise(values)
         linear = system.transposed @ shift
         linear[system.beta] += prior.model.beta_shift
-        self.mean = self.factor.solve(linear)
+        self.mean = self.solver.solve(linear)
         self.reduction: Floats | None = None
         if system.constrained:
             self._constrain()
@@ -111,7 +111,7 @@ class Conditional:
         self._slack = np.zeros((len(system.constraints), len(system.constraints)))
         for index, rows, zero_sum, _ in system.constrained:
             self._slack[rows, rows] = zero_sum.slack * self.prior.covariances[index]
-        reach = np.array([self.factor.solve(row) for row in system.constraints])
+        reach = np.array([self.solver.solve(row) for row in system.constraints])
         self._whiten = np.linalg.inv(np.linalg.cholesky(reach @ system.constraints.T + self._slack))
         self.reduction = self._whiten @ reach
         pull = self._whiten @ (system.constraints @ self.mean)
@@ -119,7 +119,7 @@ class Conditional:
         self.mean -= pull @ self.reduction
 
     def covariance_times(self, vector: Floats) -> Floats:
-        product = self.factor.solve(vector)
+        product = self.solver.solve(vector)
         return product if self.reduction is None else product - (self.reduction @ vector) @ self.reduction
 
     @cached_property
@@ -140,12 +140,12 @@ class Conditional:
     def log_volume(self) -> float:
         """The log evidence, less the log likelihood at the mean."""
         constraint = 0.0 if self.reduction is None else float(np.log(self._whiten.diagonal()).sum())
-        return self.log_prior - 0.5 * self.factor.log_determinant + constraint
+        return self.log_prior - 0.5 * self.solver.log_determinant + constraint
 
     @cached_property
     def _traceable(self) -> Floats:
         """Q⁻¹ on the factor's pattern with its diagonal halved, so that a stored row times it is half a trace."""
-        inverse = self.factor.selected_inverse()
+        inverse = self.solver.selected_inverse()
         inverse[self.system.analysis.indptr[:-1]] /= 2
         return inverse
 
@@ -161,7 +161,7 @@ class Conditional:
 
     @cached_property
     def variance(self) -> Floats:
-        variance = 2 * self.factor.diagonal_of(self._traceable)
+        variance = 2 * self._traceable[self.system.diagonal_positions]
         return variance if self.reduction is None else np.maximum(variance - (self.reduction**2).sum(axis=0), 0)
 
     def covariance_at(self, rows: Integers, columns: Integers) -> Floats:
@@ -193,7 +193,7 @@ class Conditional:
 
     def deviations(self, noise: Floats) -> Floats:
         """Draws about the mean, (latent, count), from standard normals (noise_size, count)."""
-        draws = self.factor.colour(noise[: self.system.size])
+        draws = self.solver.colour(noise[: self.system.size])
         if self.reduction is not None:
             values, vectors = np.linalg.eigh(self._slack)
             errors = (vectors * np.sqrt(values.clip(0))) @ noise[self.system.size :]

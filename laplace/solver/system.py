@@ -23,6 +23,7 @@ from ...common.arrays import Floats, Integers, indicator, upper_triangle
 from ...common.errors import InputError
 from ...model.design import Design
 from ...model.term import ZeroSum
+from .contract import Solver
 
 MOST_PRODUCTS = 500_000_000
 MOST_REMEMBERED_ENTRIES = 400_000
@@ -56,7 +57,7 @@ class System:
         self.records = Blocks(design.record)
         self.first, self.second = self.records.first, self.records.second
         counts = self._product_counts()
-        self.analysis = analysis = Analysis(self._pattern(design))
+        self.analysis = analysis = Analysis(self._pattern(design), has_grid=any(term.positions for term in self.terms))
         arrays = self.matrix.indptr, analysis.rank[self.matrix.indices], self.matrix.data
         products = _products(*arrays, self.first, self.second, counts, analysis.indptr, analysis.indices)
         self.pair_rows = sparse.csr_array(products, shape=(len(counts), analysis.entries))
@@ -64,8 +65,13 @@ class System:
         self.pair_columns, self.prior_columns = self.pair_rows.T, self.prior_rows.T
         rows, columns = np.indices(self.to_reported.shape).reshape(2, -1) + self.beta.start
         self.beta_positions = analysis.locate(rows, columns).reshape(self.to_reported.shape)
+        self.diagonal_positions = analysis.indptr[analysis.rank]
         self.log_determinants = [term.structure.log_determinant for term in self.terms]
         """Of each K that has no parameters."""
+
+    def factorise(self, values: Floats) -> Solver:
+        """From Q's entries, which it overwrites. Raises `NotPositiveDefinite`."""
+        return self.analysis.factorise(values)
 
     def effects(self, latent: Floats, index: int) -> Floats:
         """One term's part of a latent array (latent, ...), as (components, levels, ...)."""

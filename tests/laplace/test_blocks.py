@@ -151,6 +151,30 @@ def test_gaussian_evidence_and_information_match_dense_algebra(build, name):
     np.testing.assert_allclose(chain @ evidence.information @ chain.T, vectors @ inverse @ vectors.T / 2, atol=1e-4)
 
 
+class DenseSolver:
+    def __init__(self, system, values):
+        self.system, analysis = system, system.analysis
+        self.places = analysis.order[analysis.indices], np.repeat(analysis.order, np.diff(analysis.indptr))
+        matrix = np.zeros((system.size, system.size))
+        matrix[self.places] = matrix[self.places[::-1]] = values
+        self.inverse, self.log_determinant = np.linalg.inv(matrix), np.linalg.slogdet(matrix)[1]
+
+    def solve(self, vector):
+        return self.inverse @ vector
+
+    def selected_inverse(self):
+        return self.inverse[self.places]
+
+
+@pytest.mark.parametrize("name", ["field", "survival"])
+def test_another_solver_gives_the_same_evidence(build, monkeypatch, name):
+    integrator, coordinates, free = prepare(design := build(name))
+    expected = integrator.evaluate(coordinates.hyper(free))
+    monkeypatch.setattr(System, "factorise", lambda system, values: DenseSolver(system, values))
+    found = prepare(design)[0].evaluate(coordinates.hyper(free))
+    np.testing.assert_allclose([found.value, *found.gradient], [expected.value, *expected.gradient], atol=1e-7)
+
+
 @pytest.mark.parametrize("name", INTERVALS | SMOOTH)
 def test_propagation_matches_brute_force(build, name):
     integrator, coordinates, free = prepare(design := build(name, slice(20, 26)))

@@ -10,6 +10,7 @@ from animalbayes.laplace.posterior.criteria import record_moments
 from animalbayes.laplace.solver.conditional import LatentModel
 from animalbayes.laplace.solver.system import System
 from animalbayes.model.building.model import Model
+from animalbayes.model.likelihood import log_likelihood
 from scipy import optimize, special, stats
 
 GAUSSIAN = [
@@ -27,6 +28,7 @@ OTHER = [
     ("eggs ~ animal(id)", {"family": "zero_inflated_poisson", "exposure": "tries"}),
     ("eggs ~ animal(id)", {"family": "negative_binomial", "exposure": "tries"}),
 ]
+OTHER = [(formula, keys | {"overdispersion": False}) for formula, keys in OTHER]
 
 
 def prepare(design, classic=False):
@@ -95,7 +97,7 @@ def test_propagation_matches_importance_sampling(population, dense, formula, key
     hyper = coordinates.hyper(free - 0.5)
     prior = stats.qmc.MultivariateNormalQMC(twin.eta, twin.loading @ twin.covariance(hyper) @ twin.loading.T, rng=0)
     eta = prior.random(2**17)
-    heights = design.family.log_density(design.response, design.size, eta, design.family_parameter(hyper)).sum(axis=1)
+    heights = log_likelihood(design, eta, np.tile(hyper, (len(eta), 1))).sum(axis=1)
     evidence = integrator.evaluate(hyper)
     assert evidence.value == pytest.approx(special.logsumexp(heights) - np.log(len(heights)), abs=0.05)
     found = integrator.condition(integrator.model, hyper, evidence.sites).eta

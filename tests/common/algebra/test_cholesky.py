@@ -23,7 +23,14 @@ def joined_blocks():
     return sparse.block_diag([root @ root.T + np.eye(200), *[random_precision(45, 0.5)] * 6], format="csc")
 
 
+def mesh():
+    """Each point of a grid meets those within two steps, which gives many narrow supernodes with long columns."""
+    line = sparse.diags_array([-0.2, -1.0, 3.0, -1.0, -0.2], offsets=range(-2, 3), shape=(36, 36))
+    return sparse.csc_array(sparse.kron(line, line))
+
+
 MATRICES = {
+    "mesh": mesh,
     "diagonal": lambda: sparse.eye_array(3, format="csc") * 2,
     "thin": lambda: random_precision(150, 0.006),
     "thin with a core": lambda: random_precision(500, 0.006),
