@@ -173,7 +173,7 @@ def _joint_groups(design: Design, posterior: Posterior, count: int, by_record: b
         np.random.default_rng(posterior.seed),
     )
     widths = [len(effect.ids) for effect in effects] + [design.record_count, len(design.record)] * by_record
-    arrays = [np.empty((len(positions), width), dtype=np.float32) for width in widths]
+    arrays: list[Floats] = [np.empty((len(positions), width), dtype=np.float32) for width in widths]
     for batch in batches(posterior, positions):
         found = [effect.values(batch) for effect in effects]
         if by_record:

@@ -69,8 +69,8 @@ def _informed(design: Design, new: Encoded) -> Flags:
 
 def _predictor(design: Design, new: Encoded, part: Integers, batch: Batch, rng: np.random.Generator) -> Floats:
     eta = (new.matrix[part] @ batch.beta.T).T + new.offset[part]
-    for term, effects, matrices in zip(design.terms, batch.effects, new.matrices, strict=True):
-        matrices = [z[part] for z in matrices]
+    for term, effects, whole in zip(design.terms, batch.effects, new.matrices, strict=True):
+        matrices = [z[part] for z in whole]
         used = np.unique(np.concatenate([z.indices for z in matrices]))
         values = _without_residuals(design, term, _at_levels(term, effects, used, batch.hyper, rng), batch.hyper)
         for column, z in enumerate(matrices):
@@ -112,7 +112,8 @@ def _describe(design: Design, rng: np.random.Generator, eta: Floats, hyper: Floa
     """Each trait is right alone: the residuals are drawn independently."""
     sd = _residual_sd(design, rows.noise, hyper)
     responses = respond(design, rows, rng, eta + sd * rng.standard_normal(eta.shape), hyper)
-    expected, chances = np.empty(eta.shape), {}
+    expected = np.empty(eta.shape)
+    chances: dict[str, Floats] = {}
     for trait, response in enumerate(design.responses):
         family, own = response.family, rows.trait == trait
         centre, spread, parameter = eta[:, own], sd[:, own], family_parameter(design, rows, trait, eta, hyper)

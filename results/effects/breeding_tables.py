@@ -1,5 +1,6 @@
 """Tables of breeding values: of one effect, of an index over several, and at or summed over values of covariates."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
@@ -59,7 +60,7 @@ class BreedingTables:
 
     def index(self, weights: Mapping[str, float], request: Request) -> pd.DataFrame:
         given = dict(weights) if isinstance(weights, Mapping | pd.Series) else {}
-        if not all(isinstance(x, Real) and np.isfinite(x) for x in given.values()) or not any(given.values()):
+        if not all(isinstance(x, Real) and math.isfinite(x) for x in given.values()) or not any(given.values()):
             raise InputError('An index needs a number for each of its traits, not all zero: {"milk": 0.1, "fat": 2}.')
         every = [(e, weight * x) for name, weight in given.items() for e, x in self._weighted(name, request)]
         return self._table([(effect, weight) for effect, weight in every if weight] or every, request)

@@ -38,7 +38,7 @@ class Part:
 
 def add_parts(design: Design, posterior: Posterior, parts: Sequence[Part]) -> tuple[Floats, Floats]:
     """The posterior mean and SD of the sum."""
-    mean = sum(part.mean for part in parts)
+    mean = np.sum([part.mean for part in parts], axis=0)
     if len(parts) == 1 and parts[0].sd is not None:
         return mean, parts[0].sd
     positions = choose_positions(posterior, max(FEWEST_DRAWS, affordable_draws(design, 2 * DEFAULT_DRAWS)))
@@ -113,7 +113,7 @@ class Combination:
 
     def values(self, batch: Batch, groups: bool) -> Floats:
         """(draws, animals)."""
-        return sum(self._own(index, batch) + (self._shared(index, batch) if groups else 0) for index in self.weights)
+        return np.sum([self._own(k, batch) + (self._shared(k, batch) if groups else 0) for k in self.weights], axis=0)
 
     def moments(self, groups: bool) -> tuple[Floats, Floats]:
         parts = [part for index in self.weights for part in self._parts(index, groups)]
@@ -166,10 +166,10 @@ class Combination:
     def _own(self, index: int, batch: Batch) -> Floats:
         return batch.effects[index][:, self.levels[index]] @ self.weights[index]
 
-    def _shared(self, index: int, batch: Batch) -> Floats | float:
+    def _shared(self, index: int, batch: Batch) -> Floats:
         """What genetic groups add."""
         groups = self.design.terms[index].groups
-        return self._group_values(index, batch.beta) @ groups.shares[self.levels[index]].T if groups else 0.0
+        return self._group_values(index, batch.beta) @ groups.shares[self.levels[index]].T if groups else np.zeros(1)
 
     def _group_values(self, index: int, beta: Floats) -> Floats:
         groups = self.design.terms[index].groups

@@ -67,7 +67,7 @@ def _residual_covariance(design: Design, hyper: Floats) -> Floats:
         for i, j in np.ndindex(block.size, block.size):
             groups = design.noise.position[np.array(rows.pairs(traits[i], traits[j]))]
             pairs, counts = np.unique(groups, axis=1, return_counts=True)
-            scale = np.sqrt(hyper[:, pairs[0]] * hyper[:, pairs[1]]) @ counts / max(counts.sum(), 1)
+            scale = np.sqrt(hyper[:, pairs[0]] * hyper[:, pairs[1]]) @ counts / max(groups.shape[1], 1)
             result[:, traits[i], traits[j]] = correlation[..., i, j] * scale
     return result
 

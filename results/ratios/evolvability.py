@@ -30,7 +30,8 @@ def evolvability(design: Design, posterior: Posterior) -> Estimates:
     obstacles = {trait: _obstacle(design, trait) for trait in observed_traits(design)}
     if all(obstacles.values()):
         raise InputError(" ".join(obstacles.values()) or NO_GENES)
-    genetic, draws = additive_covariance(design, hyper), {}
+    genetic = additive_covariance(design, hyper)
+    draws: dict[str, Floats] = {}
     for trait in (trait for trait, obstacle in obstacles.items() if not obstacle):
         response = design.responses[trait]
         if response.transform in RELATIVE_SLOPES:

@@ -71,7 +71,8 @@ def variance_ratios(design: Design, hyper: Floats, rate: Floats) -> dict[str, Fl
 
     There is also an h² for each level of a factor by which a variance differs, unless it needs that level's own rate.
     """
-    covariances, found = design.with_covariances(hyper), {}
+    covariances = design.with_covariances(hyper)
+    found: dict[str, Floats] = {}
     for trait, parts in enumerate(partitions(design)):
         link = link_variance(design, hyper, rate[..., trait] if rate.ndim == hyper.ndim else rate, trait)
         found |= trait_ratios(design, trait, parts, covariances, link)

@@ -80,7 +80,7 @@ def variance_partition(fit: Shown) -> Chart:
         shares = {name: fit.draws[row].ravel() for name, row in names.items()}
         link = link_variance(design, hyper, fit.posterior.rate_of(trait), trait)
         shares["link"] = ratio(link + np.zeros(len(hyper)), random_variance(design, hyper, trait) + link)
-        shares["covariances"] = 1 - sum(shares.values())
+        shares["covariances"] = 1 - np.sum(list(shares.values()), axis=0)
         shown = {name: x for name, x in shares.items() if name in names or np.abs(x).max() > 1e-6}
         tables[design.traits[trait]] = Estimates("", shown).summary()
     with panels(len(tables), columns=2, height=0.8 + 0.3 * max(map(len, tables.values()))) as (figure, axes):

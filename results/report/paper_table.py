@@ -51,7 +51,7 @@ class PaperTable(Printable):
         """A `tabular` with the rules of the booktabs package."""
 
         def line(cells: Iterable[str]) -> str:
-            plain = (cell.translate(str.maketrans(LATEX)) for cell in cells)
+            plain = ("".join(LATEX.get(sign, sign) for sign in cell) for cell in cells)
             return " & ".join(re.sub(r"(?<![\w.])-(?=\d)", "$-$", cell) for cell in plain) + r" \\"
 
         lines = [rf"\begin{{tabular}}{{l{'r' * len(self.frame.columns)}}}", r"\toprule"]
