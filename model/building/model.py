@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ...common.errors import InputError
@@ -16,7 +17,7 @@ from ...inputs.genotypes_reader import GenomicFile
 from ...inputs.model_file import read_model_file
 from ...inputs.pedigree_reader import PedigreeFile
 from ...inputs.settings import TABLE_KEYS, ByTrait, Settings, check_keys, make_settings
-from ...inputs.tables import Source, read_table
+from ...inputs.tables import Source, Table, read_table
 from ...structures.matrices import DenseMatrix
 from ...structures.pedigree import Pedigree
 from ..design import Design
@@ -24,8 +25,11 @@ from ..formula.grammar import parse_formula
 from .assembly import Assembly, assemble
 from .encoding import Encoded
 from .hyperpriors import is_uneven_dirichlet, remaining_shares
+from .migrations import old_defaults
 from .model_storage import load_model, save_model
 from .new_records import encode_at, encode_new
+from .pinned import Pinned
+from .resolved import as_resolved, resolve, restore
 from .sources import RELATIVES_KEYS, Sources, read_sources
 from .template import Template
 from .views import animal_table, typed_records
@@ -47,7 +51,7 @@ class Model(Described):
     def __init__(
         self,
         formula: str | Sequence[str],
-        data: Source,
+        data: Source | Table,
         *,
         pedigree: Source | None = None,
         relationship: Source | None = None,
@@ -80,7 +84,8 @@ class Model(Described):
         keys = {key: value for key, value in locals().items() if key not in ("self", "misspelt")}
         check_keys(misspelt)
         settings, tables = _separate(keys)
-        self._build(settings, read_sources(tables, parse_formula(settings.formula), settings))
+        read = Sources(tables.pop("data")) if isinstance(data, Table) else None
+        self._build(settings, read_sources(tables, parse_formula(settings.formula), settings, read))
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> "Model":
@@ -89,16 +94,26 @@ class Model(Described):
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Model":
-        header, sources = load_model(Path(folder).expanduser())
-        model = cls.__new__(cls)._build(make_settings(header["settings"]), sources)
-        # Stored, because another machine may round the default priors differently.
-        vars(model).update(fingerprint=header["fingerprint"], input_hashes=header["input_hashes"])
+        """The model that `save` wrote, with the priors and coefficients that it had, whatever the defaults are now."""
+        stored = load_model(Path(folder).expanduser())
+        settings, sources, model = make_settings(stored["settings"]), stored["sources"], cls.__new__(cls)
+        if resolved := stored.get("resolved"):
+            decided, pinned = as_resolved(settings, resolved)
+            assembly = restore(assemble(parse_formula(settings.formula), decided, sources, pinned), resolved)
+            model._build(settings, sources, assembly)
+        else:
+            model._build_old(settings, sources)
+        vars(model).update(input_hashes=stored["input_hashes"])
         return model
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write model.npz, which holds the whole model with its data."""
-        header = {"settings": self.settings, "fingerprint": self.fingerprint, "input_hashes": self.input_hashes}
-        save_model(Path(folder).expanduser(), header, self._sources)
+        content = {"settings": asdict(self._settings), "input_hashes": self.input_hashes, "sources": self._sources}
+        save_model(Path(folder).expanduser(), content | {"resolved": resolve(self._assembly)})
+
+    def with_old_defaults(self) -> "Model":
+        """The model that these keys gave in 0.2.0, for a study that began then."""
+        return Model.__new__(Model)._build_old(self._settings, self._sources)
 
     def replace(self, *, same_rows: bool = False, **changes: Any) -> "Model":
         """A model with other keys, which reads only the tables given here. `same_rows` keeps to the rows used now."""
@@ -110,20 +125,23 @@ class Model(Described):
         if same_rows and "data" in changes:
             raise InputError("`same_rows` keeps to rows of the present data, so it cannot go with new `data`.")
         old = self._on_same_rows() if same_rows else self._sources
-        return Model.__new__(Model)._build(
-            settings, read_sources(tables, parse_formula(settings.formula), settings, old)
-        )
+        formula = parse_formula(settings.formula)
+        sources = read_sources(tables, formula, settings, old)
+        pinned = None if "formula" in changes else self._conventions
+        return Model.__new__(Model)._build(settings, sources, assemble(formula, settings, sources, pinned))
 
     def without(self, term: str) -> "Model":
         """The same model on the same rows, less one fixed or random term and the priors that named it."""
         formula = parse_formula(self.formula).without(term)
         priors = {key: text for key, text in self._settings.priors.items() if not is_uneven_dirichlet(text)}
         settings = replace(self._settings, formula=str(formula), priors=priors)
-        trial = assemble(formula, settings, self._on_same_rows())
+        trial = assemble(formula, settings, self._on_same_rows(), self._conventions)
         kept = {key: text for key, text in priors.items() if key not in trial.idle_priors}
         kept |= remaining_shares(self.design, trial.design) if len(priors) < len(self._settings.priors) else {}
-        reusable = replace(trial, idle_priors={}) if kept.keys() <= priors.keys() else None
-        return Model.__new__(Model)._build(replace(settings, priors=kept), self._on_same_rows(), reusable)
+        settings = replace(settings, priors=kept)
+        if not kept.keys() <= priors.keys():
+            trial = assemble(formula, settings, self._on_same_rows(), self._conventions)
+        return Model.__new__(Model)._build(settings, self._on_same_rows(), replace(trial, idle_priors={}))
 
     def encode(self, new_records: Source) -> Encoded:
         """New records as the arrays of the linear predictor. They need no response."""
@@ -140,7 +158,11 @@ class Model(Described):
 
     def animal_table(self) -> pd.DataFrame:
         """By id: each animal's first value in every other column of all the records, and then of the pedigree."""
-        return animal_table(self._assembly.everyone, self._sources.relatives)
+        return animal_table(self._assembly.everyone, self._sources.relatives, self._settings.missing)
+
+    @property
+    def assembly(self) -> Assembly:
+        return self._assembly
 
     @property
     def design(self) -> Design:
@@ -198,13 +220,14 @@ class Model(Described):
         if isinstance(file, PedigreeFile):
             hashes["pedigree"] = file.table.file_hash or digest(file.table.frame)
         elif file:
-            matrices["relationship" if isinstance(file.structure, DenseMatrix) else "inverse"] = file
+            key = "relationship" if isinstance(file.structure, DenseMatrix) else "inverse"
+            matrices["tree" if file.is_tree else key] = file
         return hashes | {key: matrix.file_hash or digest(matrix.structure) for key, matrix in matrices.items()}
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two models exactly when their terms, priors and data are."""
-        return digest(self.design)
+        return digest(replace(self.design, parameters=replace(self.design.parameters, start={})))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A model cannot be changed. Make another with model.replace({name}=...).")
@@ -233,8 +256,22 @@ class Model(Described):
         vars(self).update(_assembly=assembly)
         return self
 
+    def _build_old(self, settings: Settings, sources: Sources) -> "Model":
+        (settings, pinned), sources = old_defaults(settings), sources.settled()
+        return self._build(settings, sources, assemble(parse_formula(settings.formula), settings, sources, pinned))
+
+    @property
+    def _conventions(self) -> Pinned:
+        """Those of a loaded model hold for the models that are made from it, until it gets another formula."""
+        return replace(self._assembly.pinned, fixed_columns=None, aliasing=None)
+
     def _on_same_rows(self) -> Sources:
-        return replace(self._sources, rows=self._assembly.rows)
+        """A trait keeps to its own rows too, though it may lose the covariate that some others lacked."""
+        rows, data = self._assembly.rows, self._assembly.encoder.data
+        present = np.zeros((len(rows), len(data.traits)), dtype=bool)
+        present[rows] = data.present
+        observed = {trait.name: own | ~rows for trait, own in zip(data.traits, present.T, strict=True)}
+        return replace(self._sources, rows=rows, observed=observed if len(data.traits) > 1 else {})
 
 
 def _separate(keys: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:

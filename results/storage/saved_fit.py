@@ -1,27 +1,31 @@
-"""A fit's files: the tables for people, and the model and posterior from which it loads again."""
+"""The model and the posterior from which a fit loads again.
+
+posterior.json has what people may want to read, and the names of the draws' columns. posterior.npz has every other
+field of the `Posterior`, by name.
+"""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
-
-import numpy as np
 
 from ...common.arrays import Floats
 from ...common.errors import InputError, first_few
 from ...common.runtime.files import read_json, write_json
 from ...common.runtime.output import recover
+from ...common.runtime.packing import Packer, opened, read_header, unpack
+from ...model.building import migrations, model_storage
 from ...model.building.model import Model
+from ...model.building.resolved import check_names
+from ...model.design import Design
 from ..posterior import Posterior, WeightedSample
 
 FORMAT_VERSION = 1
 """Of the JSON files for people and their programs."""
-STORE, STORE_FORMAT = "saved", 2
-"""Format 1 differs only in which effects a Stan fit holds, and its diagnostics say which."""
-_PLAIN = ("engine", "seed", "criteria", "diagnostics", "seconds")
+STORE = "saved"
+_PLAIN = ("engine", "seed", "criteria", "diagnostics", "seconds", "failures", "notes")
 
 
 def versions() -> dict[str, str]:
@@ -31,20 +35,14 @@ def versions() -> dict[str, str]:
 
 def write_store(folder: Path, model: Model, posterior: Posterior, made_with: dict[str, str]) -> None:
     """Everything that `read_store` needs, as JSON and plain arrays."""
-    store = folder / STORE
-    (store / "model").mkdir(parents=True)
+    store, design, packer = folder / STORE, model.design, Packer()
     model.save(store / "model")
-    groups: dict[str, Any] = {
-        "draws": {name: getattr(posterior, name) for name in ("hyper", "beta", "rate", "beta_marginals")},
-        "marginals": dict(enumerate(posterior.marginals)),
-        "weighted": vars(posterior.weighted) if posterior.weighted else {},
-        "sample_stats": posterior.sample_stats,
-        "effects": posterior.effects.arrays() if posterior.effects else {},
-    }
-    arrays = {f"{group}.{name}": x for group, named in groups.items() for name, x in named.items() if x is not None}
-    np.savez(store / "posterior.npz", allow_pickle=False, **arrays)
-    header = {"format_version": STORE_FORMAT, "versions": made_with, "has_effects": posterior.effects is not None}
-    write_json(store / "posterior.json", header | {k: getattr(posterior, k) for k in (*_PLAIN, "failures", "notes")})
+    content = {field.name: getattr(posterior, field.name) for field in fields(posterior)}
+    content["effects"] = posterior.effects.arrays() if posterior.effects else None
+    header = {"format_version": model_storage.FORMAT_VERSION, "versions": made_with}
+    header |= {"hyper": design.hyper_names, "beta": design.beta_names}
+    write_json(store / "posterior.json", header | {name: content.pop(name) for name in _PLAIN})
+    packer.save(store / "posterior.npz", {"content": packer.pack(content)})
 
 
 def read_store(folder: Path) -> tuple[Model, Posterior, dict[str, Floats] | None, dict[str, str]]:
@@ -57,27 +55,38 @@ def read_store(folder: Path) -> tuple[Model, Posterior, dict[str, Floats] | None
         raise InputError(f"{folder} is not a saved fit. {remedy}")
     with _explained(folder):
         header = read_json(store / "posterior.json")
-        if header["format_version"] not in range(1, STORE_FORMAT + 1):
-            raise InputError(
-                f"{folder} is in format {header['format_version']}, and this version of animalbayes reads up to "
-                f"format {STORE_FORMAT}. Load it with the version that saved it, which its run.json names."
-            )
-        groups: dict[str, dict[str, Any]] = {"marginals": {}, "weighted": {}, "sample_stats": {}, "effects": {}}
-        with (store / "posterior.npz").open("rb") as stream:
-            for key, values in np.load(stream).items():
-                group, _, name = key.partition(".")
-                groups.setdefault(group, {})[name] = values
-        posterior = Posterior(
-            **{name: header[name] for name in _PLAIN},
-            **groups["draws"],
-            marginals=tuple(groups["marginals"].values()),
-            weighted=WeightedSample(**groups["weighted"]) if groups["weighted"] else None,
-            sample_stats=groups["sample_stats"],
-            failures=tuple(header["failures"]),
-            notes=tuple(header["notes"]),
-        )
-        effects = groups["effects"] if header["has_effects"] else None
-        return Model.load(store / "model"), posterior, effects, header["versions"]
+        model_storage.check_format(folder, header["format_version"])
+        with opened(store / "posterior.npz") as arrays:
+            model = Model.load(store / "model")
+            if header["format_version"] == model_storage.FORMAT_VERSION:
+                content = unpack(read_header(arrays)["content"], arrays, {"WeightedSample": WeightedSample})
+            else:
+                header, content = migrations.posterior(header, arrays, model.design, WeightedSample)
+        content |= {name: tuple(x) if isinstance(x := header[name], list) else x for name in _PLAIN}
+        effects = content.pop("effects")
+        posterior, effects = _in_order(model.design, header["hyper"], header["beta"], Posterior(**content), effects)
+        return model, posterior, effects, header["versions"]
+
+
+def _in_order(
+    design: Design, hyper: Sequence[str], beta: Sequence[str], posterior: Posterior, effects: dict[str, Floats] | None
+) -> tuple[Posterior, dict[str, Floats] | None]:
+    """With the columns that have the stored names `hyper` and `beta` in the design's order."""
+    if (posterior.hyper.shape[-1], posterior.beta.shape[-1]) != (len(hyper), len(beta)):
+        raise ValueError("the draws are not those of the model's parameters")
+    across = check_names("parameters", hyper, design.hyper_names)
+    coefficients = check_names("coefficients", beta, design.beta_names)
+    if across == sorted(across) and coefficients == sorted(coefficients):
+        return posterior, effects
+    weighted, marginals = posterior.weighted, posterior.beta_marginals
+    posterior = replace(
+        posterior,
+        hyper=posterior.hyper[..., across],
+        beta=posterior.beta[..., coefficients],
+        weighted=weighted and replace(weighted, hyper=weighted.hyper[:, across]),
+        beta_marginals=None if marginals is None else marginals[coefficients],
+    )
+    return posterior, effects and {name: x[..., across] if name == "hyper" else x for name, x in effects.items()}
 
 
 @contextmanager
@@ -86,5 +95,5 @@ def _explained(folder: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+    except model_storage.DAMAGE as error:
         raise InputError(f"The saved fit in {folder} is incomplete or damaged ({error}). Run the fit again.") from error

@@ -13,8 +13,9 @@ from ...common.errors import InputError
 from ..plan.replicates import Row
 
 NAME, LOCK = "progress.jsonl", ".animalbayes-study.lock"
-FORMAT_VERSION = 1
-STARTED_BY = "version_of_animalbayes"
+FORMAT_VERSION = 2
+STARTED_BY, STATED = "version_of_animalbayes", "stated_values"
+"""The header's entries that say how the study began, and that need not be the same when it resumes."""
 
 
 @contextmanager
@@ -49,16 +50,15 @@ def journal(folder: Path | None, identity: dict[str, Any]) -> Iterator[tuple[lis
         if content and not content.endswith(b"\n"):
             with path.open("ab") as file:
                 file.write(b"\n")
-        yield [row for row in lines if row], store
+        mark = {} if header["format_version"] == FORMAT_VERSION else {"format_version": FORMAT_VERSION}
+        yield [row for row in lines if row], lambda row: store(row | mark)
 
 
-def left_by_another_version(folder: Path) -> list[Row]:
-    """The stored rows, if another version of animalbayes began the study."""
-    if not (folder / NAME).is_file():
-        return []
-    with (folder / NAME).open("rb") as file:
-        is_ours = _parse(file.readline()).get(STARTED_BY) in (None, version("animalbayes"))
-        return [] if is_ours else list(filter(None, map(_parse, file)))
+def read_journal(folder: Path) -> Iterator[Row]:
+    """The header and then the stored rows, or nothing."""
+    if (folder / NAME).is_file():
+        with (folder / NAME).open("rb") as file:
+            yield from filter(None, map(_parse, file))
 
 
 def _parse(line: bytes) -> Row:
@@ -70,9 +70,13 @@ def _parse(line: bytes) -> Row:
 
 
 def _check_header(path: Path, found: Row, wanted: Row) -> None:
+    if isinstance(newer := found.get("format_version"), int) and newer > FORMAT_VERSION and STARTED_BY in found:
+        raise InputError(f"animalbayes {found[STARTED_BY]} began the study in {path.parent}. Upgrade to resume it.")
     if found.keys() != wanted.keys():
         raise InputError(f"{path} is not the progress of a study. Move it away, or choose another output folder.")
-    if changed := [key.replace("_", " ") for key in wanted if key != STARTED_BY and found[key] != wanted[key]]:
+    if changed := [
+        key.replace("_", " ") for key in wanted if key not in (STARTED_BY, STATED) and found[key] != wanted[key]
+    ]:
         raise InputError(
             f"{path.parent} holds a different study (changed: {'; '.join(changed)}), so it cannot be resumed. "
             f"Choose another output folder, or delete {path.name} there to start again."

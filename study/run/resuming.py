@@ -1,28 +1,35 @@
 """What makes stored fits those of this study, so that it may add to them."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...common.errors import InputError
-from ...common.runtime.fingerprint import digest
-from ..plan.replicates import ERROR, Row
+from ...model.building import migrations
+from ..plan.replicates import Row
 from ..plan.specification import Outline
-from ..simulate.true_values import Truth, make_truth
+from ..simulate.true_values import make_truth
+from ..simulate.varied_values import expected_heritability
+from .journal import STATED, read_journal
 
-FURTHEST_DRIFT = 0.2
-"""A fitted variance that two versions put further apart than this part of it is taken for a change of the study."""
+type Values = list[dict[str, float] | None]
 
 
-def identity(study: Outline) -> dict[str, Any]:
-    """All that a stored fit depends on. More replicates, engines or another criterion leave it valid."""
-    models = {name: [model.fingerprint, model.settings.get("priors")] for name, model in study.models.items()}
-    return {
-        "model_or_data": [study.options.name, models],
-        "parameter_values": digest(study.plan.truths),
-        "seed": study.plan.seed,
-    }
+def join_stored(study: Outline, folder: Path | None) -> tuple[dict[str, Any], Callable[[Row], Row]]:
+    """Give the study what it had when it began in this folder. Returns its identity, and how to read a stored row.
+
+    Values that came from a fit are taken from the folder, since another version or machine would fit others.
+    """
+    lines = read_journal(folder) if folder else iter(())
+    header = next(lines, {})
+    if migrations.is_old_study(header):
+        return _join_old(study, header, list(lines))
+    now = _identity(study)
+    if all(header.get(key) == now[key] for key in ("model_or_data", STATED)):
+        _take_values(study, header["parameter_values"])
+    return _identity(study), lambda row: row
 
 
 def check_same_data(study: Outline, stored: Row) -> None:
@@ -34,24 +41,33 @@ def check_same_data(study: Outline, stored: Row) -> None:
         )
 
 
-def truths_as_stored(study: Outline, rows: Sequence[Row]) -> tuple[Truth | None, ...]:
-    """The settings' truths, with the values that came from a fit as an earlier version fitted them."""
-    found = {row["setting"]: row for row in rows if row["model"] == study.options.name and row["status"] != ERROR}
-    return tuple(
-        _as_stored(study, number, truth, found[number]) if truth and number in found else truth
-        for number, truth in zip(study.settings.numbers, study.settings.truths, strict=True)
-    )
+def _identity(study: Outline) -> dict[str, Any]:
+    """All that a stored fit depends on. More replicates, engines or another criterion leave it valid."""
+    models = {name: [model.fingerprint, model.settings.get("priors")] for name, model in study.models.items()}
+    stated = {key: getattr(study.options, key) for key in ("kind", "parameters", "settings", "at_expense_of")}
+    stated |= {"from_fit": study.starts_from_fit, "vary": study.settings.vary, "values": study.settings.values}
+    identity = {"model_or_data": [study.options.name, models], "parameter_values": _values(study), STATED: stated}
+    return json.loads(json.dumps(identity | {"seed": study.seed}))
 
 
-def _as_stored(study: Outline, number: int, truth: Truth, row: Row) -> Truth:
-    """What the user stated is never replaced, so a study that was changed is still refused."""
-    design, options, settings = study.model.design, study.options, study.settings
-    if settings.vary and not np.isclose(row.get(f"{settings.vary}:true", np.nan), settings.values[number - 1], 1e-6, 0):
-        return truth
-    stated = options.parameters | (options.settings[number - 1] if options.settings else {})
-    values = {
-        name: value if stated.get(name) == value else row.get(f"{name}:true", value)
-        for name, value in truth.named(design).items()
-    }
-    stored, variances = make_truth(design, values), slice(len(design.components))
-    return stored if np.allclose(stored.hyper[variances], truth.hyper[variances], FURTHEST_DRIFT, 0) else truth
+def _values(study: Outline) -> Values:
+    return [truth.named(study.model.design) if truth else None for truth in study.settings.truths]
+
+
+def _take_values(study: Outline, values: Values) -> None:
+    truths = tuple(None if named is None else make_truth(study.model.design, named) for named in values)
+    study.settings = replace(study.settings, truths=truths)
+
+
+def _join_old(study: Outline, header: Row, rows: list[Row]) -> tuple[dict[str, Any], Callable[[Row], Row]]:
+    models = {name: model.with_old_defaults() for name, model in study.models.items()}
+    assemblies = {name: model.assembly for name, model in models.items()}
+    old = migrations.OldStudy(header, rows, study.options.name, assemblies, study.starts_from_fit)
+    if old.has_these_models:
+        study.prepare(models)
+        options, settings = study.options, study.settings
+        stated = [options.parameters | changes for changes in options.settings or [{}] * len(settings.truths)]
+        path = migrations.OldPath(settings.vary, settings.values, expected_heritability)
+        _take_values(study, old.true_values(_values(study), stated, path))
+        study.notes = list(dict.fromkeys([*study.notes, *old.notes]))
+    return old.identity(_values(study), study.seed), old.upgrade_row
