@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ..fitting.engines import POINT_ENGINES
 from ..results.effects.breeding import all_effects
 from ..results.fit import Fit
 from .metrics import DEFAULT_TOLERANCE, Tolerance, Verdict, compare_marginals, effect_agreement, overall
@@ -26,10 +27,15 @@ class Agreement:
         return {name: fit for name, fit in self.fits.items() if name != self.reference}
 
     @property
+    def shown(self) -> list[str]:
+        """The fits that are estimates and not posteriors. They are measured, but get no verdict."""
+        return [name for name, fit in self.candidates.items() if not fit.posterior.is_bayesian]
+
+    @property
     def best_fit(self) -> Fit:
         """The reference, or where that failed, the most accurate fit that did not."""
         order = [self.fits.get(name) for name in (self.reference or "", "laplace", *self.fits)]
-        return min(filter(None, order), key=lambda fit: bool(fit.failures))
+        return min(filter(None, order), key=lambda fit: (not fit.posterior.is_bayesian, bool(fit.failures)))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -40,20 +46,21 @@ class Agreement:
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
         """For each engine but the reference. A fit that failed its diagnostics cannot agree, nor serve as reference."""
-        verdicts: dict[str, Verdict] = dict.fromkeys([*self.candidates, *self.errors], "inconclusive")
+        judged = [name for name in (*self.candidates, *self.errors) if name not in (*self.shown, *POINT_ENGINES)]
+        verdicts: dict[str, Verdict] = dict.fromkeys(judged, "inconclusive")
         if self.reference and not self.fits[self.reference].failures:
-            for name, rows in self.table.groupby("engine"):
+            for name, rows in self.table.drop(self.shown, level="engine", errors="ignore").groupby("engine"):
                 verdicts[name] = overall([*rows["verdict"], "inconclusive" if self.fits[name].failures else ""])
         return verdicts
 
     @property
-    def subject(self) -> str:
-        """The engine that `verdict` is about: `laplace`, unless that is absent or is the reference."""
-        return "laplace" if "laplace" in self.verdicts else next(iter(self.verdicts))
+    def subject(self) -> str | None:
+        """The engine that `verdict` is about: `laplace`, unless that is absent or is the reference. It may be none."""
+        return "laplace" if "laplace" in self.verdicts else next(iter(self.verdicts), None)
 
     @property
     def verdict(self) -> Verdict:
-        return self.verdicts[self.subject]
+        return self.verdicts[self.subject] if self.subject else "inconclusive"
 
     @property
     def failures(self) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from ..results.storage.saved_fit import FORMAT_VERSION
 from . import wording
 from .agreement import Agreement
 from .comparison_report import write_comparison_report
+from .metrics import is_main
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -84,9 +85,9 @@ class Comparison(Agreement, Printable):
     def blocks(self) -> Iterable[Block]:
         yield self.recommendation
         yield headline(self.best_fit)
-        yield "\n".join(wording.finding(self, name) for name in self.verdicts)
+        yield "\n".join(wording.findings(self))
         yield "\n".join(f"FAILED: {failure}" for failure in self.failures)
-        yield self.table.loc[self.table["verdict"] != "", PRINTED]
+        yield self.table.loc[[is_main(self.best_fit, name) for _, name in self.table.index], PRINTED]
         yield self.timing
         yield "\n".join(f"Note: {note}" for note in wording.notes(self))
 

@@ -10,7 +10,7 @@ from ..common.presentation.printing import format_criteria, format_table
 from ..fitting.engines import ENGINES
 from ..results.effects.breeding import direct_effects
 from ..results.fit import varying
-from ..results.report.wording import headline
+from ..results.report.wording import families, headline
 from . import wording
 from .agreement import Agreement
 
@@ -26,9 +26,10 @@ def write_comparison_report(comparison: Agreement, folder: Path) -> None:
         Path(__file__).parent / "templates" / "comparison.html",
         _figures(comparison),
         comparison=comparison,
+        families=families,
         recommendation=wording.recommendation(comparison),
         headline=headline(comparison.best_fit),
-        findings=[wording.finding(comparison, name) for name in comparison.verdicts],
+        findings=wording.findings(comparison),
         methods={fit.engine: ENGINES[fit.engine].method for fit in comparison.fits.values()},
         notes=wording.notes(comparison),
         estimates=_estimates(comparison),
@@ -45,7 +46,7 @@ def _figures(comparison: Agreement) -> dict[str, "Chart"]:
     if not varying(comparison.best_fit):
         return {}
     charts = {"posteriors": posteriors(fits)}
-    if len(comparison.table):
+    if (comparison.table["verdict"] != "").any():
         charts["accuracy"] = figures.accuracy(comparison.table, fits, comparison.tolerance)
     if reference and len(comparison.breeding_values) and (direct := direct_effects(comparison.best_fit.design)):
         values = {name: fit.breeding_values(direct[0].component.label) for name, fit in fits.items()}

@@ -16,7 +16,8 @@ from ..results.inference_data import monte_carlo_error
 
 type Verdict = Literal["agree", "differ", "inconclusive"]
 
-JUDGED = ("variance", "correlation", "h2", "beta")
+JUDGED = ("h2", "beta")
+"""Beside the hyperparameters."""
 TOP_SHARE = 0.1
 CEILING_RESAMPLES = 10
 COLUMNS = [
@@ -76,8 +77,9 @@ def marginals(fit: Fit) -> dict[str, Marginal]:
     return result
 
 
-def is_judged(fit: Fit, name: str) -> bool:
-    return kind_of(name) in JUDGED or name == fit.design.family.parameter
+def is_main(fit: Fit, name: str) -> bool:
+    """The others, such as the shares, follow from these."""
+    return kind_of(name) in JUDGED or name in fit.design.hyper_names
 
 
 def compare_marginals(fits: Mapping[str, Fit], reference: Fit, tolerance: Tolerance) -> pd.DataFrame:
@@ -85,9 +87,12 @@ def compare_marginals(fits: Mapping[str, Fit], reference: Fit, tolerance: Tolera
     expected, rows = marginals(reference), {}
     for engine, fit in fits.items():
         for name, own in marginals(fit).items():
+            if name not in expected:
+                continue
             row = distances(own, expected[name])
             errors = row["difference"], row["difference_mcse"], row["sd_ratio"], row["sd_ratio_mcse"]
-            rows[engine, name] = {**row, "verdict": tolerance.judge(*errors) if is_judged(fit, name) else ""}
+            is_judged = fit.posterior.is_bayesian and is_main(fit, name)
+            rows[engine, name] = {**row, "verdict": tolerance.judge(*errors) if is_judged else ""}
     index = pd.MultiIndex.from_tuples(list(rows), names=["engine", "parameter"])
     return pd.DataFrame(rows.values(), index=index, columns=COLUMNS)
 

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 from ..common.errors import InputError
 from ..common.runtime.display import showing_progress
 from ..common.runtime.output import Location
-from ..fitting.engines import DEFAULT_SEED, ENGINES, LAPLACE_ENGINES, STAN_ENGINES, check_engine, compared_by_default
+from ..fitting.engines import (
+    DEFAULT_SEED,
+    ENGINES,
+    LAPLACE_ENGINES,
+    POINT_ENGINES,
+    STAN_ENGINES,
+    check_engine_for,
+    compared_by_default,
+)
 from ..fitting.fits import FitWarning, check_request, fit, load
 from ..model.building.model import Model
 from ..results.fit import Fit
@@ -16,9 +24,9 @@ from .comparison import Comparison
 from .metrics import DEFAULT_TOLERANCE, Tolerance
 
 if TYPE_CHECKING:
-    from ..stan.tuned.program import StanProgram
+    from ..stan.sampling.program import StanProgram
 
-TRUST = (*STAN_ENGINES, *LAPLACE_ENGINES)
+TRUST = (*STAN_ENGINES, *LAPLACE_ENGINES, *POINT_ENGINES)
 """The reference is the first of these that is present."""
 
 
@@ -37,7 +45,7 @@ def compare_engines(
     check_request(model, seed)
     if engines is None:
         engines = compared_by_default(model.design)
-    if isinstance(engines, str) or len(set(map(check_engine, engines))) < 2:
+    if isinstance(engines, str) or len({check_engine_for(model.design, name) for name in engines}) < 2:
         raise InputError(f"A comparison needs a list of two engines or more, from {', '.join(ENGINES)}.")
     fits: dict[str, Fit] = {}
     errors: dict[str, Exception] = {}
@@ -50,7 +58,7 @@ def compare_engines(
     if not fits:
         raise next(iter(errors.values()))
     # Where Stan was asked for, one Laplace fit does not get to vouch for another.
-    usable = STAN_ENGINES if set(engines) & set(STAN_ENGINES) else ("laplace",)
+    usable = STAN_ENGINES if set(engines) & set(STAN_ENGINES) else (min(engines, key=TRUST.index),)
     return Comparison(fits, next((engine for engine in usable if engine in fits), None), tolerance, errors)
 
 
@@ -81,8 +89,12 @@ def _difference(first: Model, second: Model) -> str:
     return "priors or settings"
 
 
-def stan_program(model: Model, *, marginal: bool = False) -> "StanProgram":
-    """The program that `stan` runs, or `stan-marginal`: its `.code`, its `.data`, `.export(folder)`, `.compile()`."""
-    from ..stan.tuned.program import compile_program
+def stan_program(model: Model, *, tuned: bool = False, marginal: bool = False) -> "StanProgram":
+    """The plain program of `stan-plain`: its `.code`, its `.data`, `.export(folder)` and `.compile()`.
 
-    return compile_program(model.design, marginal=marginal)
+    `tuned` gives the program that `stan` runs, and `marginal` that of `stan-marginal`.
+    """
+    from ..stan import engine
+
+    check_request(model, DEFAULT_SEED)
+    return engine.stan_program(model.design, tuned=tuned, marginal=marginal)

@@ -2,13 +2,17 @@
 
 from ..common.errors import first_few
 from ..common.presentation.printing import duration, format_number
+from ..fitting.engines import LAPLACE_ENGINES
 from .agreement import Agreement, running_time
 
 
 def recommendation(comparison: Agreement) -> str:
     """Which engine to use for this model and these data."""
     subject, reference, fits = comparison.subject, comparison.reference, comparison.fits
-    if reference is None or subject not in fits:
+    if subject is None and reference and not comparison.errors:
+        other = "laplace" if fits[reference].posterior.is_markov else "stan"
+        return f"There is no verdict, because REML's estimates are only shown. To get one, add the engine {other}."
+    if reference is None or subject is None or subject not in fits:
         return f"There is no verdict, because {' and '.join(comparison.errors)} did not finish."
     if fits[reference].failures:
         return f"There is no verdict, because the reference, {reference}, failed its own diagnostics."
@@ -18,6 +22,20 @@ def recommendation(comparison: Agreement) -> str:
     if comparison.verdict == "differ":
         return f"Use {reference} for this model: {subject} differs from it."
     return f"Use {reference} for this model: the comparison could not confirm that {subject} agrees with it."
+
+
+def findings(comparison: Agreement) -> list[str]:
+    return [finding(comparison, name) for name in comparison.verdicts] + [
+        _shown(comparison, x) for x in comparison.shown
+    ]
+
+
+def _shown(comparison: Agreement, name: str) -> str:
+    text = f"{name}: shown, and not judged, since an estimate at the likelihood's peak need not be a posterior mean."
+    if name not in comparison.table.index.unique("engine"):
+        return text
+    distance = comparison.table.xs(name)["difference"].abs()
+    return f"{text} It is furthest from {comparison.reference} in {distance.idxmax()}, by {distance.max():.2f} SDs."
 
 
 def finding(comparison: Agreement, name: str) -> str:
@@ -53,6 +71,6 @@ def notes(comparison: Agreement) -> list[str]:
         note if len(by) == len(comparison.fits) or note.lower().startswith(by[0]) else f"{', '.join(by)}: {note}"
         for note, by in owners.items()
     ]
-    if comparison.reference and not comparison.fits[comparison.reference].posterior.is_markov:
+    if comparison.reference and comparison.fits[comparison.reference].engine in LAPLACE_ENGINES:
         found.append("The reference is itself a Laplace fit. For an independent check, compare with stan.")
     return found

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ..common.arrays import Floats
 from ..common.errors import InputError, suggest
+from ..model.building import migrations
 from ..model.design import Design
 from ..results.posterior import Effects, Posterior
 
@@ -17,7 +18,7 @@ DEFAULT_SEED = 1
 class Engine:
     """`run(design, seed=, effects=)` fits. `restore` rebuilds the joint draws of a stored posterior."""
 
-    kind: Literal["laplace", "stan"]
+    kind: Literal["laplace", "stan", "reml"]
     method: str
     """As a report says it."""
     run: Callable[..., Posterior]
@@ -42,8 +43,29 @@ def _run_stan(design: Design, **options: Any) -> Posterior:
     return sample(design, **options)
 
 
+def _run_plain_stan(design: Design, **options: Any) -> Posterior:
+    from ..stan.engine import sample_plain
+
+    return sample_plain(design, **options)
+
+
 def _restore_stan(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
-    from ..stan.tuned.effects import restore_effects
+    from ..stan.engine import restore_effects
+    from ..stan.tuned.reduction import make_choices
+
+    return restore_effects(
+        design, posterior, migrations.stan_effects(design, posterior.diagnostics, arrays, make_choices)
+    )
+
+
+def _run_reml(design: Design, **options: Any) -> Posterior:
+    from ..laplace.reml import estimate
+
+    return estimate(design, **options)
+
+
+def _restore_reml(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> Effects:
+    from ..laplace.reml import restore_effects
 
     return restore_effects(design, posterior, arrays)
 
@@ -68,15 +90,28 @@ ENGINES = {
         partial(_run_stan, marginal=True),
         _restore_stan,
     ),
+    "stan-plain": Engine(
+        "stan", "Hamiltonian Monte Carlo in Stan, on the plain program", _run_plain_stan, _restore_stan
+    ),
+    "reml": Engine("reml", "restricted maximum likelihood, with BLUP at the estimates", _run_reml, _restore_reml),
 }
 """Within each kind, the one to prefer comes first."""
 LAPLACE_ENGINES = tuple(name for name, engine in ENGINES.items() if engine.kind == "laplace")
 STAN_ENGINES = tuple(name for name, engine in ENGINES.items() if engine.kind == "stan")
+POINT_ENGINES = tuple(name for name, engine in ENGINES.items() if engine.kind == "reml")
+"""They give estimates and no posterior, so they are shown beside the others and never judged."""
 
 
 def check_engine(engine: str) -> str:
     if not isinstance(engine, str) or engine not in ENGINES:
         raise InputError(f"There is no engine {engine!r}. {suggest(str(engine), ENGINES)}")
+    return engine
+
+
+def check_engine_for(design: Design, engine: str) -> str:
+    """For a comparison or a study, which should not start with an engine that cannot take part."""
+    if check_engine(engine) in POINT_ENGINES and not design.is_gaussian:
+        raise InputError(f"{engine} is for Gaussian traits without censoring. Leave it out of the `engines`.")
     return engine
 
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
+import pandas as pd
+
 from ..common.errors import InputError
 from ..common.runtime.display import showing_progress
 from ..common.runtime.output import Location
@@ -37,6 +39,14 @@ def fit(model: Model, engine: str = "laplace", *, seed: int = DEFAULT_SEED) -> F
     _warn(f"{engine}: {failure}" for failure in result.failures)
     _warn(note for note in _cautions(result.notes) if note not in model.notes)
     return result
+
+
+def likelihood_ratio_tests(model: Model, variance: str | None = None) -> pd.DataFrame:
+    """REML's test of each variance, or of the one named, against zero. The p-value allows for the boundary."""
+    from ..laplace import reml
+
+    check_request(model, DEFAULT_SEED)
+    return reml.likelihood_ratio_tests(model.design, variance)
 
 
 def _cautions(notes: Iterable[str]) -> list[str]:

@@ -30,7 +30,7 @@ def test_a_binary_trait_shows_the_failure_and_its_cure(binary, stan_is, chained,
     assert comparison.timing.loc["stan", "ess_per_second"] == comparison.fits["stan"].summary()["ess"].min() / 4
     assert comparison.save(tmp_path) == tmp_path
     assert json.loads((tmp_path / "comparison.json").read_text())["verdicts"] == comparison.verdicts
-    assert len(pd.read_csv(tmp_path / "comparison.csv")) == 2 * len(binary.summary())
+    assert len(pd.read_csv(tmp_path / "comparison.csv")) == 2 * len(binary.summary().query("sd > 1e-12"))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "You can use laplace for this model" in page
     sources = re.findall(r'(?:src|href)="(.{5})', page)
