@@ -26,7 +26,7 @@ def sample_residuals(design: Design, rows: Observations, rng: np.random.Generato
     """(..., observations) at hyperparameters (..., count)."""
     hyper = split_hyper(design, hyper)[1]
     sd = np.sqrt(rows.noise.variance(hyper))
-    if not sd.any():
+    if not sd.any() and not any(response.family.is_exact for response in design.responses):
         return sd
     record = np.unique(rows.record, return_inverse=True)[1]
     errors = rng.standard_normal((*hyper.shape[:-1], record.max() + 1, len(design.traits)))

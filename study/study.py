@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,9 @@ from .plan.replicates import ERROR, Row, Task
 from .plan.specification import Outline
 from .plan.study_file import read_study_file
 from .run.cluster import run_on_cluster
-from .run.journal import journal, left_by_another_version
+from .run.journal import journal
 from .run.local import run_locally
-from .run.resuming import check_same_data, identity, truths_as_stored
+from .run.resuming import check_same_data, join_stored
 from .simulate.responses import as_records
 from .summarise.result import FILES, StudyResult
 
@@ -31,6 +30,9 @@ REPLICATES_IN_TURN = 10
 class Study(Outline):
     """A simulation study on a model's own pedigree and records, such as
     `Study(model, "power", without="maternal(dam)", values=[0, 0.1, 0.2]).run("out")`.
+
+    In the place of a model, a dict of its keys plans a study before any trait is measured: its `data` need no
+    response, and may be left out if every animal of the pedigree is to have one record.
 
     The kinds are `critical_value`, `power`, `omission`, `bias`, `validation` and `calibration`.
     docs/studies.md describes them and their keys.
@@ -45,7 +47,7 @@ class Study(Outline):
         """One simulated data set, by its numbers in `replicates.csv`, for `model.replace(data=...)`."""
         if whole("setting", setting) > len(self.settings.truths):
             raise InputError(f"The study has settings 1 to {len(self.settings.truths)}, and not {setting}.")
-        return as_records(self.model, self.plan.data_set(setting, whole("replicate", replicate)).response)
+        return as_records(self.model, self.plan.data_set(setting, whole("replicate", replicate)).simulated)
 
     @showing_progress()
     def run(self, out: Location | None = None, *, workers: int | None = None, scheduler: Any = None) -> StudyResult:
@@ -57,11 +59,10 @@ class Study(Outline):
         folder = None if out is None else Path(out).expanduser()
         if folder:
             check_output(folder, FILES)
-            if self.starts_from_fit and (earlier := left_by_another_version(folder)):
-                self.settings = replace(self.settings, truths=truths_as_stored(self, earlier))
+        identity, read = join_stored(self, folder)
         began, tasks = time.perf_counter(), self._tasks()
-        with journal(folder, identity(self)) as (stored, store):
-            rows = {_task_of(row): row for row in stored if row["status"] != ERROR}
+        with journal(folder, identity) as (stored, store):
+            rows = {_task_of(row): read(row) for row in stored if row["status"] != ERROR}
             left = [task for task in tasks if task not in rows]
             if left and rows:
                 check_same_data(self, next(iter(rows.values())))

@@ -15,7 +15,7 @@ from ...common.runtime.display import showing_progress
 from ...common.runtime.files import write_csv, write_json
 from ...common.runtime.output import Location, writing
 from ...common.runtime.progress import announce
-from ...fitting.engines import DEFAULT_SEED, STAN_ENGINES, check_engine, run_engine
+from ...fitting.engines import DEFAULT_SEED, POINT_ENGINES, STAN_ENGINES, check_engine, run_engine
 from ...fitting.fits import FitWarning, check_request
 from ...model.building.model import Model
 from ...model.families.catalogue import FAMILIES
@@ -23,7 +23,7 @@ from ...model.formula.grammar import parse_formula
 from ...results.storage.saved_fit import FORMAT_VERSION
 from .. import TEMPLATES
 from ..checks import listed
-from ..criteria import CRITERIA, loss
+from ..criteria import CRITERIA, family_names, loss, same_data_type
 from .marginality import removable_terms
 
 FILES = ("selection.csv", "selection.json", "report.html")
@@ -43,7 +43,7 @@ class Selection(Printable):
     @property
     def headline(self) -> str:
         return (
-            f"The best model by {CRITERIA[self.criterion]} is {self.model.formula} ({self.model.design.family.name})."
+            f"The best model by {CRITERIA[self.criterion]} is {self.model.formula} ({family_names(self.model.design)})."
         )
 
     @property
@@ -97,10 +97,12 @@ def select(
     """
     check_request(model, seed)
     search = _Search(choice("criterion", criterion, CRITERIA), check_engine(engine), int(seed))
+    if engine in POINT_ENGINES:
+        raise InputError(f"{engine} has no criterion for a search. Use laplace, or `likelihood_ratio_tests`.")
     formula, terms = parse_formula(model.formula), {*model.fixed_terms, *model.random_terms}
     remaining = [formula.without(str(term)) for term in listed(keep if isinstance(keep, str) else list(keep))]
     kept = {term for rest in remaining for term in terms - {*rest.fixed.terms, *(x.text for x in rest.random)}}
-    starts = [_in_family(model, name) for name in dict.fromkeys(listed(families or model.design.family.name))]
+    starts = _in_families(model, families)
     notes: tuple[str, ...] = ()
     try:
         steps = search.from_each(starts, kept)
@@ -117,9 +119,17 @@ def select(
     return Selection(best.model, table, criterion, search.engine, int(seed), notes)
 
 
+def _in_families(model: Model, names: Sequence[str] | None) -> list[Model]:
+    if not names:
+        return [model]
+    if len(parse_formula(model.formula).responses) > 1:
+        raise InputError("`families` is for a model of one trait. Choose each trait's family in a search of its own.")
+    return [_in_family(model, name) for name in dict.fromkeys(listed(names))]
+
+
 def _in_family(model: Model, name: str) -> Model:
-    own = model.design.family
-    comparable = {family.name: family for family in FAMILIES if family.size_key == own.size_key}
+    own = next(trait.family for trait in model.assembly.encoder.data.traits if trait.owner is None)
+    comparable = {family.name: family for family in FAMILIES if same_data_type(family, own)}
     family = comparable[choice(f"family for {own.name} data", name, comparable)]
     if name == own.name:
         return model
@@ -163,7 +173,7 @@ class _Search:
 
     def _fit(self, model: Model, number: int, term: str) -> _Step:
         announce(f"Fitting {model.formula}")
-        row = {"family": model.design.family.name, "step": number, "without": term, "formula": model.formula}
+        row = {"family": family_names(model.design), "step": number, "without": term, "formula": model.formula}
         try:
             posterior = run_engine(model.design, self.engine, seed=self.seed, effects=False)
             criteria, failure = dict(posterior.criteria), " ".join(posterior.failures)

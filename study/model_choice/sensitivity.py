@@ -18,11 +18,11 @@ from ...common.presentation.printing import Block, Printable, format_number
 from ...common.runtime.display import showing_progress
 from ...common.runtime.files import write_csv
 from ...common.runtime.output import Location, writing
-from ...fitting.engines import DEFAULT_SEED
+from ...fitting.engines import DEFAULT_SEED, POINT_ENGINES
 from ...fitting.fits import check_request, fit
 from ...model.building.model import Model
-from ...model.parameters.priors import sample_prior
 from ...results.fit import Fit, varying
+from ...results.report.wording import families
 from ...results.summary import hyper_draws
 from .. import TEMPLATES
 from ..checks import listed, table
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ...common.presentation.plotting import Chart
 
 PRIOR_DRAWS = 50_000
-VARIANCE_KEYS = ("variance", "sd", "shares", "total")
+VARIANCE_KEYS = ("variance", "sd", "shares", "total", "covariance")
 MOST_PANELS = 6
 
 
@@ -73,8 +73,9 @@ class Sensitivity(Printable):
         draws = {}
         for label, one in self.fits.items():
             with np.errstate(all="ignore"):
-                hyper = sample_prior(one.design.priors, np.random.default_rng(one.seed), PRIOR_DRAWS)
-                draws[label] = hyper_draws(one.design, hyper, np.full(PRIOR_DRAWS, one.posterior.rate.mean()))
+                hyper = one.design.parameters.sample(np.random.default_rng(one.seed), PRIOR_DRAWS)
+                rate = np.tile(one.posterior.rate.mean(axis=(0, 1)), (PRIOR_DRAWS, 1))
+                draws[label] = hyper_draws(one.design, hyper, rate)
         return draws
 
     def plot(self, parameters: Sequence[str] | None = None) -> "Chart":
@@ -109,7 +110,9 @@ class Sensitivity(Printable):
     def save(self, folder: Location) -> None:
         with writing(folder) as staging:
             write_csv(staging / "sensitivity.csv", self.table)
-            write_page(staging, TEMPLATES / "sensitivity.html", {"sensitivity": self.plot()}, result=self)
+            write_page(
+                staging, TEMPLATES / "sensitivity.html", {"sensitivity": self.plot()}, result=self, families=families
+            )
 
     def blocks(self) -> Iterable[Block]:
         return self.headline, "\n".join(f"FAILED: {failure}" for failure in self.failures), self.table
@@ -128,6 +131,8 @@ def prior_sensitivity(
     Each replaces the model's own priors on the same parameters and leaves the others, so `{}` is the model as it is.
     """
     check_request(model, seed)
+    if engine in POINT_ENGINES:
+        raise InputError(f"{engine} uses no priors. Choose another engine.")
     if isinstance(priors, Mapping):
         named = {str(label): table(f"priors[{label!r}]", given) for label, given in priors.items()}
     else:
@@ -149,4 +154,5 @@ def _replaces(new: str, old: str) -> bool:
     (new_kind, _, new_term), (old_kind, _, old_term) = (tight(key).partition("[") for key in (new, old))
     kinds = {new_kind, old_kind}
     is_related = len(kinds) == 1 or (kinds <= set(VARIANCE_KEYS) and kinds != {"shares", "total"})
+    is_related |= kinds == {"covariance", "correlation"}
     return is_related and new_term in ("", old_term)

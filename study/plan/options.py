@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ...common.errors import InputError, choice
-from ...fitting.engines import STAN_ENGINES, check_engine, compared_by_default
+from ...fitting.engines import POINT_ENGINES, STAN_ENGINES, check_engine_for, compared_by_default
 from ...model.design import Design
 from ..checks import listed, number, table, whole
-from ..criteria import CRITERIA
+from ..criteria import CRITERIA, RESTRICTED
 from ..simulate.true_values import find_parameter, parameter_names, read_parameters
 from ..simulate.varied_values import heritability_names
 
@@ -46,6 +46,10 @@ class Options:
     def replicates_of(self, engine: str) -> int:
         return min(self.stan_replicates, self.replicates) if engine in STAN_ENGINES else self.replicates
 
+    def criterion_of(self, engine: str) -> str:
+        """REML has only its likelihood, whose ratio tests a variance."""
+        return RESTRICTED if engine in POINT_ENGINES else self.criterion
+
     @property
     def reference(self) -> str | None:
         """The Stan engine against which the others are measured, if there is one."""
@@ -66,9 +70,11 @@ def read_options(design: Design, kind: str, given: Mapping[str, Any]) -> Options
     if not isinstance(keys.get("from_fit", False), bool) or not isinstance(keys["name"], str):
         raise InputError("`from_fit` must be true or false, and `name` must be text.")
     names = parameter_names(design)
-    engines = tuple(dict.fromkeys(check_engine(str(engine)) for engine in listed(keys["engines"])))
+    engines = tuple(dict.fromkeys(check_engine_for(design, str(engine)) for engine in listed(keys["engines"])))
     if not engines:
         raise InputError("`engines` must name at least one engine.")
+    if kind == "calibration" and (points := set(engines) & set(POINT_ENGINES)):
+        raise InputError(f"{points.pop()} gives no posterior to calibrate. A bias study gives its intervals' coverage.")
     is_subset = not set(engines) <= set(STAN_ENGINES)
     replicates = whole("replicates", keys["replicates"])
     return Options(

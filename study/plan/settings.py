@@ -55,7 +55,7 @@ def _absent(design: Design, other: Design) -> tuple[str, ...]:
     """The parameters that are zero where the other model is true. A correlation goes with its variance."""
     names = [name for name in parameter_names(design) if name not in parameter_names(other)]
     lost = [name for name in names if kind_of(name) == "variance"]
-    return tuple(name for name in names if not (lost and kind_of(name) == "correlation"))
+    return tuple(name for name in names if not (lost and kind_of(name) in ("correlation", "autocorrelation")))
 
 
 def _is_null(design: Design, truth: Truth, absent: tuple[str, ...]) -> bool:

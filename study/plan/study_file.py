@@ -11,8 +11,7 @@ import pandas as pd
 from ...common.errors import InputError, choice
 from ...inputs.model_file import locate_tables, read_toml
 from ...inputs.settings import KEYS as MODEL_KEYS
-from ...inputs.settings import TABLE_KEYS
-from ...model.building.model import Model
+from ...inputs.settings import TABLE_KEYS, make_settings
 from ...model.formula.grammar import parse_formula
 from ..checks import table, whole
 from ..simulate.populations import island_pedigree, livestock_pedigree
@@ -33,22 +32,22 @@ def read_study_file(path: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
         path = path.parent / Path(given).expanduser()
         given = read_toml(path)
     model = table("model", given, MODEL_KEYS)
-    if not isinstance(model.get("formula"), str):
+    if "formula" not in model:
         raise InputError(f"The model in {path} needs a `formula` in quotes.")
     if population is None:
-        if "data" not in model:
-            raise InputError(f"The model in {path} needs `data`, or the study a [population].")
-        tables = locate_tables(path, model)
-    elif model.keys() & TABLE_KEYS or keys.get("from_fit"):
+        if not model.keys() & {"data", "pedigree"}:
+            raise InputError(f"The model in {path} needs `data` or a `pedigree`, or the study a [population].")
+        return keys | {"model": model | locate_tables(path, model)}
+    if model.keys() & TABLE_KEYS or keys.get("from_fit"):
         raise InputError("A generated [population] has no real data: the study can name no table, nor use `from_fit`.")
-    else:
-        tables = _generate(population, model["formula"])
-        keys |= {} if keys["kind"] == "calibration" else {"from_fit": False}
-    return keys | {"model": Model(**model | tables)}
+    tables = _generate(population)
+    for response in parse_formula(make_settings({"formula": model["formula"]}).formula).responses:
+        if not response.column or response.column in tables["data"]:
+            raise InputError(f"In a generated population the response must be a new name, and not {response.text}.")
+    return keys | {"model": model | tables}
 
 
-def _generate(given: Any, formula: str) -> dict[str, pd.DataFrame]:
-    """The responses are placeholders, valid in any family: every replicate has its own."""
+def _generate(given: Any) -> dict[str, pd.DataFrame]:
     generator = GENERATORS[choice("generator", table("population", given).get("generator", "island"), GENERATORS)]
     arguments = inspect.signature(generator).parameters
     keys = table("population", given, ("generator", "recorded", "known_dams", *arguments))
@@ -59,8 +58,4 @@ def _generate(given: Any, formula: str) -> dict[str, pd.DataFrame]:
     if (count := whole("recorded", keys.get("recorded", len(records)), 2)) > len(records):
         raise InputError(f"Only {len(records):,} animals can be `recorded` in this population, and not {count:,}.")
     records = records.iloc[np.sort(np.random.default_rng(keys.get("seed", 1)).permutation(len(records))[:count])]
-    for response in parse_formula(formula).responses:
-        if not response.column or response.column in pedigree:
-            raise InputError(f"In a generated population the response must be a new name, and not {response.text}.")
-        records[response.column] = np.arange(count) % 2
     return {"data": records, "pedigree": pedigree[["id", "sire", "dam"]]}

@@ -10,11 +10,12 @@ from ...common.arrays import Floats
 from ...common.errors import InputError, first_few, suggest
 from ...common.names import kind_of, tight
 from ...model.design import Design
-from ...model.parameters.priors import Single, correlation_matrix, sample_prior
+from ...model.parameters.priors import correlation_matrix
 from ...results.fit import Fit
 from ..checks import number, table
 
-BOUNDS = {"variance": (0, np.inf), "correlation": (-1, 1), "zero_probability": (0, 1), "shape": (1e-6, np.inf)}
+BOUNDS = {"variance": (0, np.inf), "zero_probability": (0, 1), "shape": (1e-6, np.inf), "correlation": (-1, 1)}
+BOUNDS |= {"autocorrelation": (-0.9999, 0.9999)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +59,15 @@ def fitted_parameters(fit: Fit) -> dict[str, float]:
 
 
 def make_truth(design: Design, values: Mapping[str, float]) -> Truth:
-    """Coefficients and correlations that are not named are zero, and a known hyperparameter has its known value."""
+    """Coefficients, correlations and overdispersion that are not named are zero, and a known value is as known."""
     defaults = {name: 0.0 for name in parameter_names(design) if kind_of(name) in ("beta", "correlation")}
+    for name, component in zip(design.hyper_names, design.components, strict=False):
+        if component.role == "residual" and not design.responses[component.trait].is_liability:
+            defaults[name] = 0.0
     for prior in design.priors:
-        if isinstance(prior, Single) and prior.distribution.is_fixed:
-            defaults[design.hyper_names[prior.position]] = prior.quantile(np.array(0.5)).item()
+        if not prior.free_positions:
+            known = prior.from_free(np.zeros(len(prior.positions)))[0].tolist()
+            defaults |= {design.hyper_names[k]: value for k, value in zip(prior.positions, known, strict=True)}
     values = defaults | dict(values)
     if missing := [repr(name) for name in design.hyper_names if name not in values]:
         raise InputError(f"Give a value in `parameters` for {first_few(missing, 12)}, or start from a fit.")
@@ -72,6 +77,10 @@ def make_truth(design: Design, values: Mapping[str, float]) -> Truth:
         if np.linalg.eigvalsh(correlation_matrix(hyper[positions], covariance.size))[0] < -1e-6:
             names = ", ".join(design.hyper_names[position] for position in positions)
             raise InputError(f"No correlation matrix has these values of {names}. Move them towards zero.")
+    for response in design.responses:
+        if response.family.parameter_is_vector and (np.diff(response.parameter(hyper)) <= 0).any():
+            names = ", ".join(design.hyper_names[position] for position in response.positions)
+            raise InputError(f"The values of {names} must increase.")
     return Truth(hyper, beta)
 
 
@@ -79,4 +88,4 @@ def draw_truth(design: Design, rng: np.random.Generator) -> Truth:
     """A draw from the priors, which must be proper."""
     fixed = design.fixed
     beta = np.linalg.solve(fixed.prior_root, fixed.prior_mean + rng.standard_normal(len(fixed.names)))
-    return Truth(sample_prior(design.priors, rng, 1)[0], beta)
+    return Truth(design.parameters.sample(rng, 1)[0], beta)

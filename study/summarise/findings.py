@@ -7,7 +7,7 @@ import numpy as np
 
 from ...common.names import kind_of
 from ...common.presentation.printing import format_number
-from ...fitting.engines import LAPLACE_ENGINES
+from ...fitting.engines import LAPLACE_ENGINES, POINT_ENGINES
 from ..criteria import CRITERIA
 from ..plan.options import Options
 from ..simulate.varied_values import heritability_names
@@ -39,7 +39,12 @@ def with_error(row: Any) -> str:
     return f"{row.estimate:z,.{decimals}f} ± {row.mcse:,.{decimals}f}"
 
 
-def difference_name(options: Options) -> str:
+def difference_name(options: Options, engine: str | None = None) -> str:
+    """Of one engine, or of all the study's."""
+    if engine is None:
+        return " or ".join(dict.fromkeys(difference_name(options, engine) for engine in options.engines))
+    if engine in POINT_ENGINES:
+        return "likelihood-ratio statistic"
     return "log Bayes factor" if options.criterion == "log_evidence" else f"Δ{CRITERIA[options.criterion]}"
 
 
@@ -59,8 +64,9 @@ def _by(result: Outcome, row: Any) -> str:
 
 
 def _critical_values(result: Outcome) -> Iterator[str]:
-    options, name = result.study.options, difference_name(result.study.options)
+    options = result.study.options
     for row in _rows(result, statistic="critical_value"):
+        name = difference_name(options, row.engine)
         rates = _rows(result, statistic="rule_rate", model=row.model, engine=row.engine)
         nulls = [rate for rate in rates if rate.setting in result.study.settings.nulls[row.model]]
         yield (
@@ -121,10 +127,11 @@ def _recovery(result: Outcome) -> Iterator[str]:
 def _recovered(result: Outcome, name: str, model: str, engine: str, worst: Any) -> str:
     same = {"parameter": name, "model": model, "engine": engine, "setting": worst.setting}
     bias, width = (_rows(result, statistic=statistic, **same)[0] for statistic in ("bias", "width"))
+    estimate = "estimate" if engine in POINT_ENGINES else "posterior mean"
     fitted = f" under {model}" if len(result.study.models) > 1 else ""
     place = f", where its coverage is lowest ({_where(result, worst).strip()})," if _where(result, worst) else ""
     return (
-        f"The posterior mean of {name}{fitted}{_by(result, worst)}{place} has a bias of {with_error(bias)}. Its 95% "
+        f"The {estimate} of {name}{fitted}{_by(result, worst)}{place} has a bias of {with_error(bias)}. Its 95% "
         f"interval is {format_number(width.estimate)} wide on average, with a coverage of {with_error(worst)}."
     )
 
@@ -159,8 +166,8 @@ def _validation(result: Outcome) -> Iterator[str]:
             if distances := _rows(result, statistic="distance", engine=engine, parameter=name):
                 worst = max(distances, key=lambda row: row.estimate)
                 yield (
-                    f"{engine} ({result.verdicts[engine]}): its mean of {name} is furthest from that of "
-                    f"{options.reference}{_where(result, worst)}, by {with_error(worst)} posterior SDs "
+                    f"{engine} ({result.verdicts.get(engine, 'not judged')}): its mean of {name} is furthest from "
+                    f"that of {options.reference}{_where(result, worst)}, by {with_error(worst)} posterior SDs "
                     f"over {worst.replicates} data sets."
                 )
             if coverage := _rows(result, statistic="coverage", engine=engine, parameter=name):

@@ -12,6 +12,7 @@ from ...common.runtime.files import write_csv, write_json
 from ...common.runtime.output import Location, writing
 from ...common.runtime.progress import announce
 from ...fitting.engines import ENGINES
+from ...results.report.wording import families
 from ...results.storage.saved_fit import FORMAT_VERSION, versions
 from .. import TEMPLATES
 from ..plan.replicates import Row
@@ -60,6 +61,7 @@ class StudyResult(Outcome, Printable):
                 TEMPLATES / "study.html",
                 self.figures(),
                 result=self,
+                families=families,
                 options=self.study.options,
                 difference=difference_name(self.study.options),
                 effort=self._effort(),
@@ -75,6 +77,7 @@ class StudyResult(Outcome, Printable):
         yield f"{self.study.options.kind.replace('_', ' ').capitalize()} study: {self.study.model.formula}"
         yield "\n".join(self.findings)
         yield "\n".join(self.failures)
+        yield "\n".join(f"Note: {note}" for note in self.study.notes)
         yield self._effort()
 
     def _effort(self) -> str:
@@ -107,6 +110,7 @@ class StudyResult(Outcome, Printable):
             "format_version": FORMAT_VERSION,
             "kind": study.options.kind,
             "findings": self.findings,
+            "notes": study.notes,
             "verdicts": self.verdicts,
             "fits": len(self.replicates),
             "failed": len(self.failed),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...common.arrays import Floats
+from ...fitting.engines import POINT_ENGINES
 from ..criteria import loss
 from ..plan.options import Options
 from ..plan.replicates import OK
@@ -34,8 +35,9 @@ class Fits:
 
     def advantage(self, setting: int, alternative: str, engine: str, options: Options) -> Floats:
         """ΔDIC or its like: positive where the criterion favours the generating model."""
-        own, other = (self.get(setting, model, engine, options.criterion) for model in (options.name, alternative))
-        return loss(options.criterion, other - own).dropna().to_numpy()
+        criterion = options.criterion_of(engine)
+        own, other = (self.get(setting, model, engine, criterion) for model in (options.name, alternative))
+        return loss(criterion, other - own).dropna().to_numpy()
 
 
 def summarise_study(study: Outline, replicates: pd.DataFrame) -> pd.DataFrame:
@@ -49,6 +51,8 @@ def summarise_study(study: Outline, replicates: pd.DataFrame) -> pd.DataFrame:
         entries += _choices(fits, list(study.models), engine, settings, options)
         entries += _calibration(fits, engine, options)
         for alternative in options.alternatives:
+            if engine in POINT_ENGINES and study.models[alternative].fixed_terms != study.model.fixed_terms:
+                continue
             entries += _tests(fits, alternative, engine, settings, options)
     table = pd.DataFrame([(*entry[:-1], *entry[-1]) for entry in entries], columns=[*COLUMNS, *Statistic._fields])
     table["setting"] = table["setting"].astype("Int64")

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from ...compare.metrics import DEFAULT_TOLERANCE, overall
+from ...fitting.engines import POINT_ENGINES
 from ..plan.specification import Outline
 from ..simulate.varied_values import heritability_names
 from .summary import pick
@@ -15,7 +16,7 @@ MOST_FAILED = 0.05
 def judge_engines(study: Outline, summary: pd.DataFrame) -> dict[str, str]:
     """Calibration gives `passed` or `rejected`, and validation `agree` or `differ`; either may be `inconclusive`."""
     options, verdicts = study.options, {}
-    for engine in options.engines:
+    for engine in (engine for engine in options.engines if engine not in POINT_ENGINES):
         own = pick(summary, engine=engine)
         if options.kind == "calibration":
             verdict = "rejected" if (pick(own, statistic="p_value")["estimate"] <= LEVEL).any() else "passed"

@@ -33,7 +33,7 @@ def test_two_traits_with_missing_records_have_the_dense_covariance(make_model):
     genetic, residual = np.array([[4, 1.2], [1.2, 1]]), np.array([[1, -0.25], [-0.25, 0.25]])
     values = dict(zip(design.hyper_names, [4, 1, 1, 0.25, 0.6, -0.5], strict=True))
     truth, rng = make_truth(design, values | {"beta[z, Intercept]": 7}), np.random.default_rng(1)
-    draws = np.array([draw_response(design, truth, rng)[0] for _ in range(4000)])
+    draws = np.array([draw_response(design, truth, rng).response for _ in range(4000)])
     level, traits = design.terms[0].level[np.arange(len(design.trait)), design.trait], np.ix_(*[design.trait] * 2)
     relationship = np.linalg.inv(design.terms[0].structure.precision.toarray())[np.ix_(level, level)]
     expected = relationship * genetic[traits] + np.equal.outer(design.record, design.record) * residual[traits]
