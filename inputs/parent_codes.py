@@ -41,7 +41,7 @@ def refuse_by_family(table: Table, pedigree: Pedigree, row: Integers, recorded: 
     for role, parent in (("sire", pedigree.sire), ("dam", pedigree.dam)):
         sizes = np.bincount(parent + 1, minlength=pedigree.size + 1)[1:]
         suspects = np.flatnonzero((row < 0) & (sizes >= MANY_OFFSPRING))
-        if not len(suspects) or not len(suspects := suspects[~is_among(pedigree.labels[suspects], recorded())]):
+        if not len(suspects):
             continue
         is_parent = sizes > 0
         usual = np.quantile(sizes[is_parent], NEARLY_ALL, method="lower")
@@ -51,7 +51,8 @@ def refuse_by_family(table: Table, pedigree: Pedigree, row: Integers, recorded: 
         signs += (role == "dam") & (sizes[suspects] >= 2 * OUTSIZE * max(usual, OUTSIZE))
         spans = np.bincount(np.unique(pedigree.generation * (pedigree.size + 1) + parent + 1) % (pedigree.size + 1))[1:]
         signs += (spans[suspects] >= MANY_GENERATIONS) & (np.mean(row[is_parent] >= 0) >= NEARLY_ALL)
-        if len(suspects := suspects[signs >= 2]):
+        suspects = suspects[signs >= 2]
+        if len(suspects) and len(suspects := suspects[~is_among(pedigree.labels[suspects], recorded())]):
             worst = suspects[np.argmax(sizes[suspects])]
             rows = np.isin(np.arange(len(table.frame)), row[parent == worst])
             evidence = f"the {role} of {sizes[worst]:,} animals, in {spans[worst]} of the pedigree's generations"

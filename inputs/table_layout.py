@@ -36,7 +36,7 @@ def simplify(name: str) -> str:
 def holds_triplets(header: Sequence[str], rows: int) -> bool:
     """Whether a matrix comes as two ids and a value in each row, perhaps after R's row names, and not as a square."""
     width = len(header) - (len(header) == 4 and simplify(header[0]) in ("", "column1"))
-    return (width == 3 and rows > 3) or set(map(simplify, header)) >= set(TRIPLET_NAMES)
+    return (width == 3 and rows > 3) or set(map(simplify, header[:SAMPLE_LINES])) >= set(TRIPLET_NAMES)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The cross products of the fixed effects' columns, and which of the columns depend on earlier ones."""
 
-from typing import Any
-
 import numpy as np
 from scipy import linalg, sparse
 
@@ -56,8 +54,8 @@ def orthogonalise(matrix: sparse.csr_array, floors: Floats | None = None) -> tup
     """W and R with X = W R and det R = 1, where W'W keeps the digits that X'X loses. W is as sparse as X.
 
     Columns far from zero, such as a year and its powers, are nearly parallel. Each is replaced by its residual on the
-    constant and on the earlier such columns that fill the same rows, by Gram–Schmidt done twice. A residual becomes
-    zero if it is rounding, or has less than the share `floors` of the column's variation.
+    constant, the factors' columns and the earlier such columns that fill the same rows, by Gram–Schmidt done twice.
+    A residual becomes zero if it is rounding, or has less than the share `floors` of the column's variation.
     """
     columns = sparse.csc_array(matrix, copy=True)
     columns.eliminate_zeros()
@@ -69,23 +67,25 @@ def orthogonalise(matrix: sparse.csr_array, floors: Floats | None = None) -> tup
     distant = np.flatnonzero((sums**2 > DISTANT * counts * squares) & ~is_unit)
     if not len(distant):
         return matrix, root
-    bases: dict[bytes, list[tuple[Any, Floats]]] = {rows[j].tobytes(): [] for j in distant}
-    for j in np.flatnonzero(is_unit):
-        if (basis := bases.get(rows[j].tobytes())) is not None and not basis:
-            basis.append((j, values[j]))
+    # For each set of rows, orthogonal vectors on them, each with the combination of W's columns that makes it.
+    bases: dict[bytes, list[tuple[Floats, Floats]]] = {rows[j].tobytes(): [] for j in distant}
+    everywhere, places = np.arange(matrix.shape[0], dtype=columns.indices.dtype).tobytes(), np.arange(len(root))
     if (levels := _partition(columns, is_unit & (columns.sum(axis=0) == counts))) is not None:
-        bases[np.arange(matrix.shape[0], dtype=columns.indices.dtype).tobytes()] = [(levels, np.ones(matrix.shape[0]))]
-    for j in distant:
-        basis, column = bases[rows[j].tobytes()], values[j]
+        bases[everywhere] = [(np.ones(matrix.shape[0]), 1.0 * np.isin(places, levels))]
+    for j in (*np.flatnonzero(is_unit), *distant):
+        if (basis := bases.get(rows[j].tobytes())) is None:
+            continue
+        column, removed = values[j].copy(), np.zeros(len(root))
         floor = max(ROUNDING**2 * squares[j], 0 if floors is None else floors[j] * counts[j] * column.var())
-        for place, earlier in basis * 2:
+        for earlier, combination in basis * 2:
             slope = (earlier @ column) / (earlier @ earlier)
             column -= slope * earlier
-            root[place, j] += slope
-        if column @ column > floor:
-            basis.append((j, column))
-        else:
-            column[:] = 0
+            removed += slope * combination
+        if is_new := column @ column > floor:
+            basis.append((column, (places == j) - removed * is_unit[j]))
+        if not is_unit[j]:
+            values[j][:] = column * is_new
+            root[:, j] += removed
     return sparse.csr_array(columns), root
 
 

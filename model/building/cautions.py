@@ -24,6 +24,8 @@ MUCH_EXPLAINED = 0.1
 CALENDAR_YEARS = (1900, 2100)
 RECORDS_PER_CODE = 3
 """Whole numbers may be codes if they have this many records each, on average."""
+MOST_TESTED = 20_000
+"""This many records show any misfit that matters."""
 MISFIT_CHANCE, MISFIT_SHARE = 1e-4, 0.02
 """A slope misfits when its values' own effects are this unlikely by chance, and hold this share of the variance."""
 
@@ -51,18 +53,18 @@ def _codes_as_slopes(design: Design, trait: int, coder: Coder, scope: Scope, gro
     """Numbered farms fitted as one slope leave the farms' effects in the residuals, or in the genetic term."""
     parts, own = dict.fromkeys(part for product in coder.linear.products for part in product), design.trait == trait
     transformed = {column for part in parts if not part.column for column, _ in part.uses}
-    residuals = None
+    residuals, sample = None, np.arange(scope.size)
+    if scope.size > MOST_TESTED:
+        sample = np.sort(np.random.default_rng(0).choice(sample, MOST_TESTED, replace=False))
     for column in (part.column for part in parts if part.column and part not in coder.levels):
         values = scope.values[column, "value"]
         if column in groupings or column in transformed or (values != np.round(values)).any():
             continue
-        codes, found = pd.factorize(values)
+        codes, found = pd.factorize(values[sample])
         remedy = f"For an effect of each value, write C({column}) or (1|{column})."
         if 2 < len(found) <= len(codes) / RECORDS_PER_CODE:
-            if residuals is None:
-                rough = design.responses[trait].family.rough_eta(design.response[own], design.size[own])
-                residuals = _residuals(design.fixed.matrix[own], rough - design.fixed.offset[own])
-            animals = None if design.animal is None else design.animal[design.record[own]]
+            residuals = _rough_residuals(design, trait, sample) if residuals is None else residuals
+            animals = None if design.animal is None else design.animal[design.record[own][sample]]
             if (share := _misfit(residuals, codes, animals)) > MISFIT_SHARE:
                 yield (
                     f"Caution: {column!r} is fitted as one slope, but its {len(found)} values have effects of their "
@@ -71,6 +73,18 @@ def _codes_as_slopes(design: Design, trait: int, coder: Coder, scope: Scope, gro
                 continue
         if len(found) > 2 and CALENDAR_YEARS[0] <= found.min() and found.max() <= CALENDAR_YEARS[1]:
             yield f"{column!r} holds numbers and is fitted as one slope. {remedy}"
+
+
+def _rough_residuals(design: Design, trait: int, sample: Integers) -> Floats:
+    """Of the records' rough linear predictors. Those bend away from the true ones, which a cubic in the fit allows."""
+    rows, family = np.flatnonzero(design.trait == trait), design.responses[trait].family
+    rough = (family.rough_eta(design.response[rows], design.size[rows]) - design.fixed.offset[rows])[sample]
+    matrix = sparse.hstack([np.ones((len(sample), 1)), design.fixed.matrix[rows[sample]]], format="csr")
+    left = _residuals(matrix, rough - rough.mean())
+    if family.is_exact and not design.censoring[rows].any():
+        return left
+    powers = (rough - rough.mean() - left)[:, None] ** [2, 3]
+    return _residuals(sparse.hstack([matrix, powers], format="csr"), left)
 
 
 def _misfit(residuals: Floats, codes: Integers, animals: Integers | None) -> float:

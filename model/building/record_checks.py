@@ -5,7 +5,7 @@ import pandas as pd
 
 from ...common.arrays import Flags, Floats, Labels
 from ...common.errors import InputError
-from ...inputs.ids import COLUMN_NAMES, id_text, locate, role_of
+from ...inputs.ids import COLUMN_NAMES, id_text, is_among, locate, role_of
 from ...inputs.tables import Table, unique_columns
 from ...structures.pedigree import Pedigree
 
@@ -15,6 +15,7 @@ FEW_VALUES = 10
 REPEATABLE_SCORES = 0.2
 """A trait of few values may be highly repeatable, so each agreement counts for this share of one by chance."""
 NEARLY_ALL = 0.95
+SAMPLE = 500
 
 
 def is_copied(ids: Labels | None, values: Floats) -> bool:
@@ -90,8 +91,10 @@ def _offspring_column(table: Table, column: str, key: Labels, pedigree: Pedigree
     if pedigree is None:
         return None
     known: Flags = key != ""
+    sample = key[known][:: len(key) // SAMPLE + 1]
     for role in ("sire", "dam") if known.any() else ():
-        if np.isin(locate(pedigree.labels, key[known]), getattr(pedigree, role)).mean() < NEARLY_ALL:
+        parent = getattr(pedigree, role)
+        if is_among(sample, pedigree.labels[np.unique(parent[parent >= 0])]).mean() < NEARLY_ALL:
             continue
         for own in unique_columns(table.frame).columns.drop(column, errors="ignore"):
             try:

@@ -171,3 +171,8 @@ def test_dates_are_refused_unless_they_are_a_factor(records, spell):
 )
 def test_labels_with_digits_stay_factors(records, levels):
     assert len(Model("mass ~ g", records.assign(g=np.resize(levels, 90))).design.fixed.names) == len(levels)
+
+
+def test_codes_in_a_column_of_the_pedigree(pedigree, records):
+    model = Model("mass ~ animal(id)", records, pedigree=pedigree.assign(born=[-9, *range(89)]), missing={"born": [-9]})
+    assert model.animal_table().born.agg(["min", "count"]).tolist() == [0, 89]

@@ -160,10 +160,14 @@ def test_repeated_records_without_a_permanent_effect(pedigree, records):
 @pytest.mark.parametrize(
     "terms", ["{0} + I({0}^2) + I({0}^3)", "0 + sex + {0} + I({0}^2) + I({0}^3)", "sex * ({0} + I({0}^2) + I({0}^3))"]
 )
-def test_powers_of_a_calendar_year_are_those_of_a_centred_one(pedigree, records, fitted, terms):
+@pytest.mark.parametrize("sum_to_zero", [False, True])
+def test_powers_of_a_calendar_year_are_those_of_a_centred_one(pedigree, records, fitted, terms, sum_to_zero):
     records["t"] = np.random.default_rng(0).integers(-15, 16, 90)
     records = records.assign(year=records.t + 2005, mass=records.mass + (records.t / 9) ** 3)
-    far, near = (Model(f"mass ~ {terms.format(x)} + animal(id)", records, pedigree=pedigree) for x in ("year", "t"))
+    far, near = (
+        Model(f"mass ~ {terms.format(x)} + animal(id)", records, pedigree=pedigree, sum_to_zero=sum_to_zero)
+        for x in ("year", "t")
+    )
     assert len(far.design.fixed.names) == len(near.design.fixed.names) and not says(far, "Aliased")
     assert fitted(far)[0].loc["h2", "mean"] == pytest.approx(fitted(near)[0].loc["h2", "mean"], abs=0.005)
 
@@ -227,6 +231,20 @@ def test_codes_as_a_slope_are_told_by_their_effects(records):
     )
     assert says(model, "Caution: 'q' is fitted as one slope") and not says(model, "C(herd)")
     assert not says(model.replace(formula="mass ~ q + herd + (1|q)"), "one slope")
+
+
+@pytest.mark.parametrize("family", ["ordinal", "binomial", "poisson"])
+def test_a_true_slope_on_the_link_scale_gets_no_caution(family):
+    rng = np.random.default_rng(0)
+    year = rng.integers(2000, 2016, 4000)
+    eta = 0.4 * (year - 2008)
+    liability = eta + rng.normal(size=4000)
+    y = {
+        "ordinal": np.digitize(liability, [-1, 0, 1]),
+        "binomial": 1 * (liability > 0),
+        "poisson": rng.poisson(np.exp(eta)),
+    }
+    assert not says(Model("y ~ year", pd.DataFrame({"y": y[family], "year": year}), family=family), "Caution")
 
 
 def test_a_permanent_effect_is_known_under_any_name(pedigree, records):
