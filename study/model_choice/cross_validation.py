@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ...common.arrays import Flags, Floats
 from ...common.errors import InputError, choice
 from ...common.presentation.printing import Block, Printable, format_number
 from ...common.runtime.display import showing_progress
@@ -92,8 +93,6 @@ def cross_validate(
     fold = _folds(model, pd.Index(owners.unique()), folds, youngest, by, seed)
     engine = engine or (source.engine if isinstance(source, Fit) else "laplace")
     full = source if isinstance(source, Fit) and source.engine == engine else fit(model, engine, seed=seed)
-    beta = flat(full.posterior.beta)
-    proper = held_out.with_proper_prior(design, beta.mean(axis=0), FLAT_WIDTH * beta.std(axis=0))
     hidden = {merit.trait for merit in merits} if traits else set(range(len(design.traits)))
     hidden |= _partners(model, hidden)
     failures, parts = list(full.failures), []
@@ -102,9 +101,9 @@ def cross_validate(
         is_out = np.isin(design.record, owners.index[owners.isin(members.index)]) & np.isin(design.trait, list(hidden))
         if lost := [name for k, name in enumerate(design.traits) if is_out[design.trait == k].all()]:
             raise InputError(f"Fold {index} holds every record of {lost[0]!r}. Hold out fewer animals, or others.")
-        partial = run_engine(held_out.keeping(proper, ~is_out), engine, seed=int(seed))
+        partial, beta = _refit(full, ~is_out, int(seed))
         failures += [f"without fold {index}: {failure}" for failure in partial.failures]
-        parts += [_compared(merit, full.posterior, partial, members) for merit in merits]
+        parts += [_compared(merit, full.posterior, merit.means(partial, beta), members) for merit in merits]
     animals = pd.concat(parts)
     return CrossValidation(_statistics(animals, merits, full), animals, tuple(failures))
 
@@ -141,11 +140,24 @@ def _folds(
     return fold
 
 
-def _compared(merit: Merit, full: Posterior, partial: Posterior, members: pd.Series) -> pd.DataFrame:
+def _refit(full: Fit, kept: Flags, seed: int) -> tuple[Posterior, Floats]:
+    """The fit to some observations, and its mean of every coefficient of the whole model."""
+    design, beta = held_out.keeping(full.design, kept), held_out.mean_beta(full.posterior).copy()
+    columns = np.ones(len(beta), dtype=bool)
+    if full.posterior.is_bayesian:
+        design = held_out.with_proper_prior(design, beta, FLAT_WIDTH * flat(full.posterior.beta).std(axis=0))
+    else:
+        design, columns = held_out.with_estimable_columns(design, beta)
+    partial = run_engine(design, full.engine, seed=seed)
+    beta[columns] = held_out.mean_beta(partial)
+    return partial, beta
+
+
+def _compared(merit: Merit, full: Posterior, partial: pd.Series, members: pd.Series) -> pd.DataFrame:
     """The fold's animals that have a record of the trait."""
     columns = {
-        "partial": merit.means(partial),
-        "whole": merit.means(full),
+        "partial": partial,
+        "whole": merit.means(full, held_out.mean_beta(full)),
         "adjusted_record": merit.adjusted_records(full),
     }
     table = pd.DataFrame({"trait": merit.name, "fold": members, **columns}, index=members.index)

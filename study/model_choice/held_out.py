@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import null_space
 
+from ...common.algebra.gram import centred_gram, independent_columns
 from ...common.arrays import Flags, Floats
 from ...common.errors import InputError, first_few, suggest
 from ...model.building.model import Model
-from ...model.design import Design, Noise
+from ...model.design import Design, FixedEffects, Noise
 from ...results.effects.breeding import Effect, additive_effects
 from ...results.joint_draws import Batch
 from ...results.posterior import Posterior, flat
@@ -53,14 +55,14 @@ class Merit:
         """(draws, animals)."""
         return np.sum([weight * effect.values(batch) for effect, weight in self.weights.items()], axis=0)
 
-    def means(self, posterior: Posterior) -> pd.Series:
+    def means(self, posterior: Posterior, beta: Floats) -> pd.Series:
         effects = tuple(marginals[None, ..., 0] for marginals in posterior.marginals)
-        centre = Batch(np.zeros(1, dtype=int), flat(posterior.hyper)[:1], _mean_beta(posterior)[None], effects)
+        centre = Batch(np.zeros(1, dtype=int), flat(posterior.hyper)[:1], beta[None], effects)
         return pd.Series(self.draws(centre)[0], self.ids)
 
     def adjusted_records(self, posterior: Posterior) -> pd.Series:
         """Each animal's mean record, roughly on the link scale, less the fixed effects but for genetic groups."""
-        design, beta, own = self.design, _mean_beta(posterior).copy(), self.design.trait == self.trait
+        design, beta, own = self.design, mean_beta(posterior).copy(), self.design.trait == self.trait
         for effect in self.weights:
             if effect.term.groups:
                 beta[effect.term.groups.columns[effect.column]] = 0
@@ -74,7 +76,7 @@ def one_each(parts: Iterable[pd.Series]) -> pd.Series:
     return joined[~joined.index.duplicated()]
 
 
-def _mean_beta(posterior: Posterior) -> Floats:
+def mean_beta(posterior: Posterior) -> Floats:
     return flat(posterior.beta).mean(axis=0) if posterior.beta_marginals is None else posterior.beta_marginals[:, 0]
 
 
@@ -139,3 +141,14 @@ def with_proper_prior(design: Design, mean: Floats, sd: Floats) -> Design:
     free = null_space(fixed.prior_root * sd).T / sd if len(fixed.prior_root) else np.diag(1 / sd)
     root, centre = np.vstack([fixed.prior_root, free]), np.append(fixed.prior_mean, free @ mean)
     return replace(design, fixed=replace(fixed, prior_root=root, prior_mean=centre))
+
+
+def with_estimable_columns(design: Design, beta: Floats) -> tuple[Design, Flags]:
+    """For REML, which has no prior to fall back on: the coefficients that the records leave open are held at `beta`."""
+    fixed = design.fixed
+    # Only beside an intercept does centring leave the columns' span as it is.
+    ones = (fixed.matrix.min(axis=0).toarray() == 1) & (fixed.matrix.max(axis=0).toarray() == 1)
+    kept = independent_columns(centred_gram(fixed.matrix, ~ones & ones.any())[0])
+    names, offset = tuple(compress(fixed.names, kept)), fixed.offset + fixed.matrix @ (beta * ~kept)
+    fixed = FixedEffects(names, fixed.matrix[:, np.flatnonzero(kept)], np.zeros((0, len(names))), np.zeros(0), offset)
+    return replace(design, fixed=fixed, terms=tuple(replace(term, groups=None) for term in design.terms)), kept

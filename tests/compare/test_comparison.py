@@ -106,3 +106,17 @@ def test_bad_requests_are_refused(gaussian, options, message):
 def test_the_verdicts_against_stan_itself(shared, tmp_path, case, verdicts):
     ab.compare_engines(ab.Model.from_file(shared / "cases" / f"{case}.toml")).save(tmp_path)
     assert ab.compare_fits([tmp_path / engine for engine in (*verdicts, "stan")]).verdicts == verdicts
+
+
+def test_reml_is_shown_and_decides_nothing(gaussian, binary, stan_is, chained, tmp_path):
+    stan_is(chained)
+    comparison = ab.compare_engines(gaussian.model, ["laplace", "stan", "reml"], tolerance=ab.Tolerance(mean=0.15))
+    assert comparison.verdicts == {"laplace": "agree"} and set(comparison.table.loc["reml", "verdict"]) == {""}
+    assert comparison.table.loc[("reml", "h2"), "mean"] == comparison.fits["reml"].summary().loc["h2", "mean"]
+    alone = ab.compare_fits([comparison.fits["reml"], gaussian])
+    assert (alone.reference, alone.verdict) == ("laplace", "inconclusive") and "add the engine stan" in str(alone)
+    alone.save(tmp_path)
+    assert "shown, and not judged" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert ab.load(tmp_path / "reml").summary().equals(comparison.fits["reml"].summary())
+    with pytest.raises(ab.InputError, match="for Gaussian traits"):
+        ab.compare_engines(binary.model, ["laplace", "reml"])
