@@ -24,6 +24,8 @@ _HOMES = {
     "StudyResult": "study.summarise.result",
     "Selection": "study.model_choice.selection",
     "select": "study.model_choice.selection",
+    "cross_validate": "study.model_choice.cross_validation",
+    "CrossValidation": "study.model_choice.cross_validation",
     "Sensitivity": "study.model_choice.sensitivity",
     "prior_sensitivity": "study.model_choice.sensitivity",
     "simulate": "study.simulate.responses",
@@ -56,6 +58,8 @@ if TYPE_CHECKING:
     from .inputs.pedigree_description import describe_pedigree as describe_pedigree
     from .model.building.model import Model as Model
     from .results.fit import Fit as Fit
+    from .study.model_choice.cross_validation import CrossValidation as CrossValidation
+    from .study.model_choice.cross_validation import cross_validate as cross_validate
     from .study.model_choice.selection import Selection as Selection
     from .study.model_choice.selection import select as select
     from .study.model_choice.sensitivity import Sensitivity as Sensitivity

@@ -74,13 +74,18 @@ def build_parser() -> argparse.ArgumentParser:
     select.add_argument("--criterion", metavar="C", help="loo (the default), waic, dic or log_evidence")
     select.add_argument("--keep", metavar="TERM", action="append", help="a term that must stay; may be repeated")
     select.add_argument("--families", metavar="F,F,...", type=_listed, help="search in each of these families")
+    validate = command("validate", "measure how well a model predicts animals whose records are held out")
+    validate.add_argument("--folds", type=int, metavar="N", help="hold out each of this many random folds in turn")
+    validate.add_argument("--youngest", type=float, metavar="SHARE", help="hold out this share of the youngest")
+    validate.add_argument("--by", metavar="COLUMN", help="the column that gives the folds, or the animals' ages")
+    validate.add_argument("--traits", metavar="T,T,...", type=_listed, help="hold out only these traits")
     scan = command("scan", "test each marker as a fixed effect, in a model with genotypes")
     scan.add_argument("--no-loco", dest="loco", action="store_false", help="keep each marker's chromosome in G")
     bslmm = command("bslmm", "sample the sparse multi-marker model")
     bslmm.add_argument("--most-markers", type=int, metavar="N", help="in the model at once; by default 300")
-    for single in (fit, select):
+    for single in (fit, select, validate):
         single.add_argument("--engine", metavar="E", help=ENGINE_HELP)
-    for seeded in (fit, compare, study, select, bslmm):
+    for seeded in (fit, compare, study, select, validate, bslmm):
         seeded.add_argument("--seed", type=int, metavar="N", help="the same seed gives the same result")
     stan = command("stan", "print a model's Stan program, or export it with its data", needs_out=False)
     stan.add_argument("--tuned", action="store_true", help="the program that the stan engine runs, where it applies")

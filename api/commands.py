@@ -101,6 +101,18 @@ def run_select(arguments: Namespace) -> int:
     return report_failures(selection.failures)
 
 
+def run_validate(arguments: Namespace) -> int:
+    from .study.model_choice.cross_validation import cross_validate
+
+    check_output(arguments.out)
+    with showing_progress(always=True):
+        options = given(arguments, "folds", "youngest", "by", "traits", "engine", "seed")
+        result = cross_validate(read_model(arguments), **options)
+        result.save(arguments.out)
+    print(result)
+    return report_failures(result.failures)
+
+
 def run_scan(arguments: Namespace) -> int:
     from .genomics import commands
 
