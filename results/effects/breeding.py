@@ -16,7 +16,7 @@ from ...structures.matrices import Independent
 from ..estimates import Estimates
 from ..joint_draws import Batch, batches, choose_positions
 from ..posterior import Posterior
-from ..ratios.partition import ADDITIVE, NO_GENES, additive_role
+from ..ratios.partition import ADDITIVE, NO_GENES, additive_role, heritable_traits
 
 GENETIC_ROLES = ("animal", "sire", "maternal", "social")
 
@@ -98,10 +98,13 @@ def find_effect(design: Design, name: str | None) -> Effect:
     choices = {design.traits[effect.component.trait]: effect for effect in direct}
     choices |= {effect.component.label: effect for effect in all_effects(design)}
     genetic = [repr(effect.component.label) for effect in all_effects(design) if effect.is_genetic]
-    if name is None and not genetic:
+    if not genetic and (name is None or name in design.traits):
         raise InputError(NO_GENES)
-    if name is None:
-        raise InputError(f"The model has no single breeding value. Name one of its effects: {first_few(genetic)}.")
+    if name is None or (name in design.traits and name not in choices):
+        remedy = "" if len(direct) == len(heritable_traits(design)) else " For a table of values, `at` will do too."
+        raise InputError(
+            f"{name or 'The model'} has no single breeding value. Name one of the effects {first_few(genetic)}.{remedy}"
+        )
     if name not in choices:
         raise InputError(f"The model has no random effect or trait {name!r}. {suggest(name, choices)}")
     return choices[name]
