@@ -95,8 +95,9 @@ def _is_code(code: float, count: int, rest: Floats) -> bool:
         return gap > LEVEL_REACHES * np.ptp(rest)
     if count >= RECURRING:
         return gap > NEAR_REACH * reach * max(1, np.sqrt(WELL_SAMPLED / len(rest)))
-    is_unlikely = abs(code) != 9 or (distinct != np.round(distinct)).any()
-    return gap > reach * (1 if is_unlikely and len(distinct) >= MEASURED else LONE_CODE_REACHES)
+    if code and len(distinct) >= MEASURED and (distinct != np.round(distinct)).any():
+        return gap > reach / 2  # a measurement seldom ends on a whole number
+    return gap > reach * (1 if abs(code) != 9 and len(distinct) >= MEASURED else LONE_CODE_REACHES)
 
 
 def _slips(values: Floats) -> Floats:

@@ -18,7 +18,7 @@ def with_missing(table: Table, codes: Codes, ids: Collection[str | None] = ()) -
     if codes is None:
         return table
     if isinstance(codes, Mapping):
-        by_column = {table.find([name]) or name: tuple(own) for name, own in codes.items()}
+        by_column = {column: tuple(own) for name, own in codes.items() if (column := table.find([name]))}
     else:
         by_column = {column: tuple(codes) for column in unique_columns(table.frame) if column not in ids}
     return replace(table, missing=by_column)
@@ -27,7 +27,7 @@ def with_missing(table: Table, codes: Codes, ids: Collection[str | None] = ()) -
 def missing_notes(table: Table, codes: Codes, columns: Collection[str]) -> Iterator[str]:
     """What the codes removed from the columns in use. A list meant for one column can hit real values in another."""
     plain = replace(table, missing={})
-    for column in (column for column in columns if table.missing.get(column) and column in table.frame):
+    for column in (column for column in columns if table.missing.get(column)):
         numbers, stray = parse_numbers(plain, column)
         rows, text = coded_text(plain, column) if stray.any() else (np.arange(len(numbers)), numbers)
         if not (coded := is_coded(text, table.missing[column])[rows]).any():

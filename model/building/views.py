@@ -1,11 +1,13 @@
 """A model's tables as people use them, with numbers as numbers and ids as text."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from ...inputs.columns import natural_column, text_column
 from ...inputs.ids import id_text, role_of
 from ...inputs.matrix_reader import MatrixFile
-from ...inputs.missing_codes import with_missing
+from ...inputs.missing_codes import Codes, with_missing
 from ...inputs.pedigree_reader import PedigreeFile
 from ...inputs.tables import Table, unique_columns
 from .records import Records
@@ -20,12 +22,12 @@ def typed_records(records: Records) -> pd.DataFrame:
     return frame
 
 
-def animal_table(records: Records, relatives: PedigreeFile | MatrixFile | None) -> pd.DataFrame:
+def animal_table(records: Records, relatives: PedigreeFile | MatrixFile | None, missing: Codes) -> pd.DataFrame:
     table = pd.DataFrame(index=pd.Index([], dtype="str"))
     if records.id_column:
         table = typed_records(records).groupby(records.id_column, sort=False).first()
     if isinstance(relatives, PedigreeFile):
-        others = _typed(with_missing(relatives.table, records.table.missing)).drop(columns=list(relatives.columns))
+        others = _typed(with_missing(relatives.table, missing if isinstance(missing, Mapping) else None)).drop(columns=list(relatives.columns))
         ids = text_column(id_text(relatives.table, relatives.columns[0]), others.index)
         listed = others.groupby(ids, sort=False).first()
         table = table.combine_first(listed) if len(listed.columns) else table
