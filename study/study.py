@@ -13,12 +13,15 @@ from ..common.runtime.cores import available_cores
 from ..common.runtime.display import showing_progress
 from ..common.runtime.output import Location, check_output
 from ..common.runtime.progress import announce
+from ..model.building.migrations import is_old_study
+from ..model.building.model import Model
 from .checks import whole
+from .plan.planned import planned_model
 from .plan.replicates import ERROR, Row, Task
 from .plan.specification import Outline
 from .plan.study_file import read_study_file
 from .run.cluster import run_on_cluster
-from .run.journal import journal
+from .run.journal import journal, read_journal
 from .run.local import run_locally
 from .run.resuming import check_same_data, join_stored
 from .simulate.responses import as_records
@@ -39,9 +42,19 @@ class Study(Outline):
     """
 
     @classmethod
-    def from_file(cls, path: Location, **changes: Any) -> "Study":
-        """Read a TOML file with the same keys, and replace those in `changes`. Its paths are relative to the file."""
-        return cls(**read_study_file(Path(path).expanduser(), changes))
+    def from_file(cls, path: Location, *, resuming: Location | None = None, **changes: Any) -> "Study":
+        """Read a TOML file with the same keys, and replace those in `changes`. Its paths are relative to the file.
+
+        If an earlier release began the study in the folder `resuming`, a file that only its defaults allow is read too.
+        """
+        keys = read_study_file(Path(path).expanduser(), changes)
+        try:
+            return cls(**keys)
+        except InputError:
+            if resuming is None or not is_old_study(next(read_journal(Path(resuming).expanduser()), {})):
+                raise
+        model, keys = planned_model(keys.pop("model"), keys["kind"], keys, [], Model.from_old_keys)
+        return cls(model, **keys)
 
     def records(self, replicate: int, setting: int = 1) -> pd.DataFrame:
         """One simulated data set, by its numbers in `replicates.csv`, for `model.replace(data=...)`."""

@@ -83,9 +83,7 @@ class Model(Described):
     ) -> None:
         keys = {key: value for key, value in locals().items() if key not in ("self", "misspelt")}
         check_keys(misspelt)
-        settings, tables = _separate(keys)
-        read = Sources(tables.pop("data")) if isinstance(data, Table) else None
-        self._build(settings, read_sources(tables, parse_formula(settings.formula), settings, read))
+        self._build(*_read(keys))
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> "Model":
@@ -111,8 +109,13 @@ class Model(Described):
         content = {"settings": asdict(self._settings), "input_hashes": self.input_hashes, "sources": self._sources}
         save_model(Path(folder).expanduser(), content | {"resolved": resolve(self._assembly)})
 
-    def with_old_defaults(self) -> "Model":
+    @classmethod
+    def from_old_keys(cls, **keys: Any) -> "Model":
         """The model that these keys gave in 0.2.0, for a study that began then."""
+        return cls.__new__(cls)._build_old(*_read(keys))
+
+    def with_old_defaults(self) -> "Model":
+        """Likewise, from this model's keys and tables."""
         return Model.__new__(Model)._build_old(self._settings, self._sources)
 
     def replace(self, *, same_rows: bool = False, **changes: Any) -> "Model":
@@ -272,6 +275,12 @@ class Model(Described):
         present[rows] = data.present
         observed = {trait.name: own | ~rows for trait, own in zip(data.traits, present.T, strict=True)}
         return replace(self._sources, rows=rows, observed=observed if len(data.traits) > 1 else {})
+
+
+def _read(keys: Mapping[str, Any]) -> tuple[Settings, Sources]:
+    settings, tables = _separate(keys)
+    read = Sources(tables.pop("data")) if isinstance(tables["data"], Table) else None
+    return settings, read_sources(tables, parse_formula(settings.formula), settings, read)
 
 
 def _separate(keys: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:

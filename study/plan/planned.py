@@ -1,6 +1,6 @@
 """A study's model from its keys, whose traits need not have been measured yet."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from ..checks import listed, table
 
 
 def planned_model(
-    given: Mapping[str, Any], kind: str, keys: Mapping[str, Any], notes: list[str]
+    given: Mapping[str, Any], kind: str, keys: Mapping[str, Any], notes: list[str], build: Callable[..., Model] = Model
 ) -> tuple[Model, dict[str, Any]]:
     """The model, and the study's keys. A trait without values gets placeholders, which the study never fits."""
     check_keys(given)
@@ -45,7 +45,7 @@ def planned_model(
             raise InputError(f"A trait that is not measured yet needs a plain name, and not {trait.response.text}.")
         frame[records.find([column]) or column] = _placeholder(trait, steps, stated, len(traits) == 1)
         notes.append(f"{trait.name} is not measured yet, so every one of the {len(frame):,} rows gets a record of it.")
-    model = Model(**{**given, "data": replace(records, frame=frame)})
+    model = build(**{**given, "data": replace(records, frame=frame)})
     return model, {**keys, "from_fit": False} if unmeasured and kind != "calibration" else dict(keys)
 
 

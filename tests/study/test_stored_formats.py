@@ -80,6 +80,14 @@ def test_a_stored_study_is_refused_if_it_was_changed(tmp_path, name, old, new, c
         study.run(folder, workers=1)
 
 
+def test_a_file_that_only_the_old_defaults_allow_resumes_its_own_folder(tmp_path):
+    folder = copy_of("format-1-traits", tmp_path)
+    edit(folder / "study.toml", "[parameters]", '[parameters]\n"correlation[cohort, y, z]" = 0')
+    with pytest.raises(ab.InputError, match="no parameter 'correlation"):
+        ab.Study.from_file(folder / "study.toml", resuming=tmp_path)
+    assert "\n0 fits in" in str(ab.Study.from_file(folder / "study.toml", resuming=folder).run(folder, workers=1))
+
+
 def test_fits_of_other_random_data_are_not_paired_with_new_ones(tmp_path):
     folder = copy_of("format-1", tmp_path)
     edit(folder / "progress.jsonl", "1184220801", "7")
