@@ -11,6 +11,8 @@ from ..common.limits import check_limit
 WHITESPACE = r"\s+"
 SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 SAMPLE_LINES = 60
+LONGEST_NAME = 300
+"""Under the wrong separator a whole row is one cell, which is slow to compare and no name."""
 TRIPLET_NAMES = ("id1", "id2", "value")
 
 
@@ -89,7 +91,7 @@ def _find_header(rows: Sequence[list[str]], expected: Collection[str], separator
 
     def score(line: int) -> tuple[int, bool, bool]:
         below = sorted(count for count in filled[line + 1 :] if count) or [filled[line]]
-        names = len(wanted & {simplify(cell) for cell in rows[line]}) if wanted else 0
+        names = len(wanted & {simplify(x) for x in rows[line] if len(x) < LONGEST_NAME}) if wanted else 0
         usual = below[len(below) // 2]
         is_wide = min(filled[line], usual) > 1 and filled[line] >= usual - 1
         return names, is_wide, filled[line] > 0
