@@ -11,10 +11,9 @@ from scipy import special
 
 from ...common.arrays import Floats, Integers
 from ...model.design import Design
-from ...results.posterior import Posterior, flat
 from ..sampling.effects import SampledEffects
 from .choices import Choices
-from .reduction import Reduction, make_choices
+from .reduction import Reduction
 from .scope import tuned_form
 
 
@@ -101,20 +100,3 @@ def _solve(reduction: Reduction, hyper: Floats, errors: Floats) -> Floats:
     precision = np.linalg.inv(covariance.transpose(0, 3, 1, 2))[kind]
     solved = np.einsum("rdij,jrd->ird", precision, rows.reshape(covariance.shape[1], len(kind), -1))
     return reduction.rotation.undo(solved.reshape(rows.shape))
-
-
-def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> SampledEffects:
-    hyper, beta = flat(posterior.hyper), flat(posterior.beta)
-    if "all_effects" in arrays:
-        return SampledEffects(design, hyper, beta, arrays["available"], arrays["all_effects"])
-    if "sampled" not in arrays:
-        arrays = (
-            arrays
-            | make_choices(
-                design,
-                posterior.diagnostics["rotated"],
-                by_groups=posterior.diagnostics.get("grouped", False),
-                any_leaves=False,
-            ).arrays()
-        )
-    return CompletedEffects.restored(design, hyper, beta, posterior.seed, arrays)

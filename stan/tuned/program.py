@@ -119,6 +119,3 @@ def tuned_program(design: Design, *, marginal: bool = False) -> TunedProgram:
     )
     add_records(source, reduction)
     return TunedProgram(source.code, source.data, design, reduction)
-
-
-compile_program = tuned_program

@@ -1,9 +1,12 @@
 """Whole runs on small Gaussian models, against exact answers."""
 
 import json
+import shutil
 import subprocess
 from dataclasses import replace
 
+import animalbayes as ab
+import cmdstanpy
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,14 +14,12 @@ from animalbayes.common.errors import InputError
 from animalbayes.common.limits import LIMITS
 from animalbayes.common.runtime.progress import listening
 from animalbayes.model.building.model import Model
-from animalbayes.stan.engine import ROTATED, sample
-from animalbayes.stan.sampling import processes
+from animalbayes.stan.engine import ROTATED, restore_effects, sample, sample_plain, stan_program
+from animalbayes.stan.sampling import processes, schedule
 from animalbayes.stan.sampling.chains import read_output
-from animalbayes.stan.sampling.toolchain import executable
-from animalbayes.stan.tuned import marginal, sampler
-from animalbayes.stan.tuned import program as programs
-from animalbayes.stan.tuned.effects import restore_effects
-from animalbayes.stan.tuned.program import compile_program
+from animalbayes.stan.sampling.toolchain import executable, require_cmdstan
+from animalbayes.stan.tuned import marginal
+from animalbayes.stan.tuned.program import tuned_program
 from scipy import special, stats
 
 ENGINES = pytest.mark.parametrize("rotated", [False, True], ids=["stan", "stan-marginal"])
@@ -61,7 +62,10 @@ def test_breeding_values_that_sum_to_zero_match_dense_algebra(herd, joint, rotat
     pedigree = herd.pedigree.iloc[:-3] if everyone else herd.pedigree
     design = Model("y ~ x + animal(id)", herd.single, pedigree=pedigree, sum_to_zero=True, priors=KNOWN).design
     posterior = run(design, rotated)
-    dense, fixed = joint(programs.reduce(design, marginal=True), posterior.hyper[0, 0]), design.fixed.matrix.toarray()
+    dense, fixed = (
+        joint(tuned_program(design, marginal=True).reduction, posterior.hyper[0, 0]),
+        design.fixed.matrix.toarray(),
+    )
     dense = replace(dense, residual=dense.residual + 4 * fixed @ fixed.T)
     mean, covariance = dense.given_records(
         design.response - fixed.sum(axis=1), 0 * dense.covariance[0], dense.covariance
@@ -125,9 +129,9 @@ def test_units_of_the_trait_do_not_matter(herd):
 
 
 def test_the_run_lengthens_within_its_budget_and_reports_what_it_missed(herd, monkeypatch):
-    monkeypatch.setattr(sampler, "MOST_ITERATIONS", 2000)
-    monkeypatch.setattr(sampler.Sampler, "_shortfall", lambda self, draws: 3.0)
-    monkeypatch.setattr("animalbayes.stan.tuned.diagnostics.EFFECTIVE_DRAWS", 50_000)
+    monkeypatch.setattr(schedule, "MOST_ITERATIONS", 2000)
+    monkeypatch.setattr(schedule.Schedule, "_shortfall", lambda self, draws: 3.0)
+    monkeypatch.setattr("animalbayes.results.convergence.EFFECTIVE_DRAWS", 50_000)
     posterior = run(herd.design("y ~ x + animal(id)", priors=INFORMATIVE), rotated=True)
     assert (posterior.diagnostics["iterations"], posterior.diagnostics["thin"]) == (2000, 2)
     assert posterior.hyper.shape == (4, 1000, 2)
@@ -136,23 +140,81 @@ def test_the_run_lengthens_within_its_budget_and_reports_what_it_missed(herd, mo
 
 @ENGINES
 def test_textbook_breeding_values(shared, rotated):
-    folder = shared / "data" / "mrode_3_1"
+    """The published values are a few hundredths of their posterior SDs, which no chain of this length resolves.
+
+    They are linear in the records and their SDs do not depend on those, so the records are multiplied instead.
+    """
+    folder, multiple = shared / "data" / "mrode_3_1", 1000
     priors = {"beta": "flat", "variance[animal]": "fixed(20)", "variance[residual]": "fixed(40)"}
-    design = Model(
-        "wwg ~ 0 + sex + animal(id)", folder / "records.csv", pedigree=folder / "pedigree.csv", priors=priors
-    ).design
+    records = pd.read_csv(folder / "records.csv").assign(wwg=lambda table: multiple * table.wwg)
+    design = Model("wwg ~ 0 + sex + animal(id)", records, pedigree=folder / "pedigree.csv", priors=priors).design
     table = pd.DataFrame(
         run(design, rotated).marginals[0][:, 0, :2], index=design.terms[0].structure.labels
     ).sort_index()
-    np.testing.assert_allclose(table[0], [0.098, -0.019, -0.041, -0.009, -0.186, 0.177, -0.249, 0.183], atol=0.35)
+    published = [0.098, -0.019, -0.041, -0.009, -0.186, 0.177, -0.249, 0.183]
+    np.testing.assert_allclose(table[0] / multiple, published, atol=0.001)
     np.testing.assert_allclose(table[1], [4.341, 4.437, 4.273, 4.136, 4.138, 4.206, 4.204, 4.110], rtol=0.07)
 
 
-def test_an_exported_program_runs_alone_and_holds_no_user_text(herd, tmp_path):
+@pytest.fixture(scope="module")
+def flock():
+    """Enough records that the posterior is narrower than the prior."""
+    rng, count = np.random.default_rng(5), 150
+    sire, dam = (np.append(np.full(30, -1), 2 * rng.integers(15, size=count - 30) + side) for side in (0, 1))
+    values = np.append(rng.normal(size=30), np.zeros(count - 30))
+    values[30:] = (values[sire[30:]] + values[dam[30:]]) / 2 + rng.normal(0, 0.5**0.5, count - 30)
+    pedigree = pd.DataFrame({"id": np.arange(count) + 1, "sire": sire + 1, "dam": dam + 1})
+    records = pd.DataFrame({"id": np.repeat(pedigree.id, 2), "x": rng.normal(size=2 * count)})
+    return Model(
+        "y ~ x + animal(id)",
+        records.assign(y=values[records.id - 1] + records.x + rng.normal(size=2 * count)),
+        pedigree=pedigree,
+    )
+
+
+def test_laplace_and_both_programs_agree(flock, tmp_path):
+    comparison = ab.compare_engines(flock, ["laplace", "stan", "stan-plain"])
+    assert comparison.verdicts == {"laplace": "agree", "stan-plain": "agree"}
+    exact, plain = comparison.fits["laplace"], comparison.fits["stan-plain"]
+    assert [comparison.fits[engine].diagnostics["program"] for engine in ("stan", "stan-plain")] == ["tuned", "plain"]
+    ours, theirs = plain.breeding_values(), exact.breeding_values()
+    np.testing.assert_allclose((ours["mean"] - theirs["mean"]) / theirs["sd"], 0, atol=0.12)
+    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.1)
+    plain.save(tmp_path)
+    first, second = (fit.to_arviz(draws=8)["breeding_values"]["animal"] for fit in (plain, ab.load(tmp_path)))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_the_plain_export_runs_with_cmdstanpy_alone(flock, tmp_path):
+    program = stan_program(flock.design)
+    folder = program.export(tmp_path)
+    compiled = shutil.copy(program.compile(), folder / "model")
+    cmdstanpy.set_cmdstan_path(str(require_cmdstan()))
+    model = cmdstanpy.CmdStanModel(exe_file=compiled)
+    draws = model.sample(str(folder / "data.json"), chains=1, seed=1, show_progress=False).draws_pd()
+    names, exact = json.loads((folder / "names.json").read_text()), ab.fit(flock)
+    means = draws[list(names)].mean().rename(names)
+    summary = exact.summary().loc[["variance[animal]", "variance[residual]", "h2", "beta[x]"]]
+    np.testing.assert_allclose((means[summary.index] - summary["mean"]) / summary["sd"], 0, atol=0.3)
+    animals = exact.breeding_values()
+    np.testing.assert_allclose(
+        (means["animal[" + animals.index + "]"].to_numpy() - animals["mean"]) / animals["sd"], 0, atol=0.3
+    )
+
+
+def test_the_plain_engine_takes_any_units_and_origins(flock):
+    records = flock.records.assign(y=lambda table: 1e4 + 1e-5 * table.y, x=lambda table: 2000 + table.x)
+    far = sample_plain(flock.replace(data=records).design, seed=1, effects=False)
+    exact = ab.fit(flock).summary().loc[["variance[animal]", "variance[residual]"]]
+    assert not far.failures
+    np.testing.assert_allclose((1e10 * far.hyper.mean(axis=(0, 1)) - exact["mean"]) / exact["sd"], 0, atol=0.12)
+
+
+def test_the_tuned_export_runs_alone_and_holds_no_user_text(herd, tmp_path):
     hostile = 'lower"; // <b>'
     records = herd.single.rename(columns={"year": hostile})
-    program = compile_program(Model(f"y ~ x + animal(id) + (1|`{hostile}`)", records, pedigree=herd.pedigree).design)
-    assert program.code == compile_program(herd.design("y2 ~ 1 + sire(sire)", priors=INFORMATIVE)).code
+    program = tuned_program(Model(f"y ~ x + animal(id) + (1|`{hostile}`)", records, pedigree=herd.pedigree).design)
+    assert program.code == tuned_program(herd.design("y2 ~ 1 + sire(sire)", priors=INFORMATIVE)).code
     program.export(program.export(tmp_path))
     command = [executable((tmp_path / "model.stan").read_text()), "sample", "num_samples=5", "data", "file=data.json"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
@@ -165,17 +227,18 @@ def test_an_exported_program_runs_alone_and_holds_no_user_text(herd, tmp_path):
 def test_export_keeps_other_files(herd, tmp_path):
     (tmp_path / "data.json").write_text("mine")
     with pytest.raises(InputError, match="would replace"):
-        compile_program(herd.design("y ~ animal(id)")).export(tmp_path)
+        tuned_program(herd.design("y ~ animal(id)")).export(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 @pytest.mark.parametrize(
     ("formula", "keys", "reason"),
     [
-        ("alive ~ animal(id)", {"family": "binomial"}, "needs a Gaussian trait"),
+        ("alive ~ animal(id)", {"family": "binomial"}, "needs Gaussian traits"),
         ("mvbind(y, gaps) ~ animal(id)", {}, "every trait in every record"),
         ("y ~ animal(1|p|id) + maternal(1|p|dam)", {}, "direct-maternal covariance"),
         ("y ~ animal(id)", {"records": "repeated"}, "at most 20 records"),
+        ("y ~ animal(id)", {"weights": "visits"}, "one residual variance"),
         ("y ~ animal(id) + (1|year)", {}, "other terms have 3 levels"),
     ],
 )
@@ -183,13 +246,13 @@ def test_marginal_refusals(herd, monkeypatch, formula, keys, reason):
     monkeypatch.setattr(marginal, "MOST_RECORDS", 20)
     monkeypatch.setattr(marginal, "MOST_DENSE_ENTRIES", 40)
     with pytest.raises(InputError, match=f"{reason}.*Use the engine `stan`"):
-        compile_program(herd.design(formula, **keys), marginal=True)
+        tuned_program(herd.design(formula, **keys), marginal=True)
 
 
 def test_too_many_effects_are_refused(herd, monkeypatch):
     monkeypatch.setitem(LIMITS, "random effects for Stan to sample", (3, ""))
     with pytest.raises(InputError, match="for Stan to sample; the limit is 3"):
-        compile_program(herd.design("y ~ animal(id)"))
+        tuned_program(herd.design("y ~ animal(id)"))
 
 
 def test_a_binary_trait_matches_importance_sampling(herd):
@@ -204,4 +267,5 @@ def test_a_binary_trait_matches_importance_sampling(herd):
     assert not posterior.failures
     assert np.log(posterior.hyper).mean() == pytest.approx(weights @ np.log(variance), abs=0.06)
     np.testing.assert_allclose(posterior.marginals[0][:, 0, 0], weights @ effects, atol=0.1)
-    assert 0 < posterior.criteria["p_dic"] < len(design.response)
+    deviance = -2 * special.log_ndtr((2 * design.response - 1) * np.vstack([eta, weights @ eta])).sum(axis=1)
+    assert posterior.criteria["p_dic"] == pytest.approx(weights @ deviance[:-1] - deviance[-1], abs=0.5)

@@ -48,6 +48,11 @@ def test_a_program_is_built_once_even_by_several_callers(cmdstan):
     assert len((cmdstan / "builds").read_text().split()) == 2
 
 
+def test_programs_that_differ_only_in_their_comments_share_an_executable(cmdstan):
+    assert executable("true  // of mass") == executable("true // of tarsus")
+    assert executable('true "//" one') != executable('true "//" two')
+
+
 def test_a_failed_build_is_reported_and_not_cached(cmdstan):
     for _ in range(2):
         with pytest.raises(EngineError, match="(?s)Compiling the Stan program failed.*no such type"):
