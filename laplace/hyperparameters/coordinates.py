@@ -8,6 +8,7 @@ atanh(covariance / √((v₁ + c₁)(v₂ + c₂))).
 """
 
 import numpy as np
+from scipy.sparse.linalg import lsqr
 
 from ...common.arrays import Floats
 from ...model.design import NO_RESIDUAL, Design
@@ -19,6 +20,10 @@ CORRELATION_RANGE, FURTHER_RANGE, THRESHOLD_RANGE = 6.0, 12.0, 1e4
 """The same for an atanh; for a family's or a structure's parameter; and for where the thresholds begin."""
 SMALLEST_LINK_TOTAL = 0.3
 """A start for the total variance on a link's scale, where rare events would suggest almost none."""
+GRID_SHRINKAGE = 0.99
+"""Of a grid's autocorrelations, beyond which its evidence hardly changes."""
+FEW_RECORDS = 4
+"""With fewer for each level, a term is more like noise in the liability than like a known part of it."""
 SMALLEST_RESIDUAL = 1e-9
 """A known residual variance counts as at least this share of its trait's others. The equations lose as many digits,
 and the posterior has long since reached its limit."""
@@ -37,7 +42,8 @@ class Coordinates:
         self._is_exact = np.array([design.responses[trait].family.is_exact for trait in self._traits], dtype=bool)
         self.scale, self._levels, self._crowding = self._measure()
         self.rough = self._rough_values()
-        self.start = design.parameters.to_free(self.rough)
+        self.units = self._units()
+        self.start = design.parameters.to_free(self.rough) / self.units
         self._lowest, self._highest = self._box()
         residuals = np.flatnonzero(np.bincount(design.noise.position[design.noise.position != NO_RESIDUAL]))
         self._floored = [k for k in residuals.tolist() if self._is_exact[k] and k not in self.positions]
@@ -68,6 +74,21 @@ class Coordinates:
         values[list(self._parameters.start)] = list(self._parameters.start.values())
         return values
 
+    def _units(self) -> Floats:
+        """What a step of one stands for. It is 1, but for where the thresholds begin.
+
+        They take the place of an intercept, so covariates far from zero can make up for most of a move of them all.
+        """
+        units = np.ones(len(self.design.hyper_names))
+        for trait, response in enumerate(self.design.responses):
+            if response.positions and isinstance(prior := self._parameters.prior_of(response.positions[0]), Ordered):
+                matrix = self.design.fixed.matrix[self.design.trait == trait]
+                matrix = matrix / np.sqrt(matrix.power(2).sum(axis=0)).clip(1e-300)
+                count, spread = matrix.shape[0], np.ptp(prior.distribution.quantile(np.array([0.16, 0.5])))
+                left = lsqr(matrix, np.ones(count), atol=1e-9, btol=1e-9, iter_lim=100)[3] if matrix.nnz else count**0.5
+                units[prior.positions[0]] = count**0.5 / np.hypot(left, 1 / spread)
+        return units[self.positions]
+
     def _box(self) -> tuple[Floats, Floats]:
         below = np.full(len(self.design.hyper_names), FURTHER_RANGE)
         below[self._correlations] = CORRELATION_RANGE
@@ -84,7 +105,11 @@ class Coordinates:
         return np.minimum(np.maximum(free, self._lowest + margin), self._highest - margin)
 
     def hyper(self, free: Floats) -> Floats:
-        return self._parameters.from_free(free)[0]
+        return self._from_free(free)[0]
+
+    def _from_free(self, free: Floats) -> tuple[Floats, Floats]:
+        hyper, jacobian = self._parameters.from_free(free * self.units)
+        return hyper, jacobian + np.log(self.units).sum()
 
     def variances(self, free: Floats) -> Floats:
         """Those that are estimated."""
@@ -92,7 +117,7 @@ class Coordinates:
 
     def log_prior(self, free: Floats) -> Floats:
         """The prior's density in free coordinates."""
-        hyper, jacobian = self._parameters.from_free(free)
+        hyper, jacobian = self._from_free(free)
         return self._parameters.log_density(hyper) + jacobian
 
     def evaluated(self, free: Floats) -> Floats:
@@ -105,7 +130,7 @@ class Coordinates:
 
     def natural_and_prior(self, free: Floats) -> tuple[Floats, Floats]:
         """`natural` and `log_prior` of points (count, dimension), for little more than the cost of one."""
-        hyper, jacobian = self._parameters.from_free(free)
+        hyper, jacobian = self._from_free(free)
         prior = self._parameters.log_density(hyper) + jacobian
         if (outside := ((free < self._lowest) | (free > self._highest)).any(axis=1)).any():
             hyper[outside] = self.hyper(self.clip(free[outside]))
@@ -146,20 +171,29 @@ class Coordinates:
             shrunk = values[..., self._correlations] / np.sqrt(values[..., design.correlated_pairs].prod(-1))
             values[..., self._correlations] = np.arctanh(np.clip(shrunk, -1 + 1e-15, 1 - 1e-15))
         for term in (term for term in design.terms if term.positions):
-            # An autocorrelation matters only as far as its term's variance does.
-            share = (natural[..., term.covariance.variances] / values[..., term.covariance.variances]).mean(axis=-1)
-            values[..., term.positions] = np.arctanh(values[..., term.positions] * share[..., None])
+            # The records fix the innovations' variance, v·Π(1 − ρ²). On a grid, neighbours pool their noise too.
+            own, is_grid = list(term.covariance.variances), len(term.positions) > 1
+            shrunk = natural[..., term.positions] * (GRID_SHRINKAGE if is_grid else 1)
+            fresh = (1 - shrunk**2).prod(axis=-1, keepdims=True)
+            values[..., own] = natural[..., own] * fresh + noise[own] * (fresh if is_grid else 1)
+            values[..., term.positions] = np.arctanh(shrunk)
         values[..., : self._variances] = np.log(values[..., : self._variances])
         for trait, response in enumerate(design.responses):
             if response.positions:
-                values[..., response.positions] = self._smooth_family(trait, values[..., response.positions])
+                values[..., response.positions] = self._smooth_family(trait, natural)
         return values[..., self.positions]
 
-    def _smooth_family(self, trait: int, values: Floats) -> Floats:
-        """A dispersion's excess over the plain family is like a variance, whose c falls as the counts grow."""
+    def _smooth_family(self, trait: int, natural: Floats) -> Floats:
+        """Thresholds are measured in SDs of the liability, as the categories' shares fix them.
+
+        A dispersion's excess over the plain family is like a variance, whose c falls as the counts grow.
+        """
         response = self.design.responses[trait]
+        values = natural[..., response.positions]
         if isinstance(prior := self._parameters.prior_of(response.positions[0]), Ordered):
-            return prior.to_free(values)
+            own = self.scale * (self._traits == trait) * (self._crowding < FEW_RECORDS)
+            link = 0.0 if response.is_liability else response.family.link_variance(0.0, values)
+            return prior.to_free(values / np.sqrt(link + natural[..., : self._variances] @ own)[..., None])
         excess = values / (1 - values) if response.family.parameter_is_probability else 1 / values
         counts = self.design.response[self.design.trait == trait].mean() if response.family.is_discrete else np.inf
         return np.log(excess + 0.5 / (1 + counts))

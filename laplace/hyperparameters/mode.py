@@ -77,7 +77,9 @@ def _local_model(point: Point, coordinates: Coordinates) -> tuple[Floats, Floats
     around = point.free + 1e-2 * np.vstack([np.zeros(len(chain)), np.eye(len(chain))])
     slopes = jacobian(coordinates.log_prior, around)
     bend = (slopes[0] - slopes[1:]) / 1e-2
-    values, vectors = np.linalg.eigh(chain @ point.evidence.information @ chain.T + (bend + bend.T) / 2)
+    # The information of the thresholds takes the effects as known, which overstates it by the square of their unit.
+    felt = chain / coordinates.units[:, None]
+    values, vectors = np.linalg.eigh(felt @ point.evidence.information @ felt.T + (bend + bend.T) / 2)
     return chain @ point.evidence.gradient + slopes[0], (vectors * np.maximum(values, LEAST_CURVATURE)) @ vectors.T
 
 

@@ -50,11 +50,11 @@ def test_they_span_the_evidence_of_a_balanced_design(dense, formula):
     rng = np.random.default_rng(0)
     records = pd.DataFrame(rng.normal(size=(40, 3)), columns=["a", "b", "c"]).assign(group=np.arange(40) % 8)
     design = Model(formula, records.assign(x=np.arange(40) // 8 - 2)).design
-    hyper = (draws(design, 80) + draws(design, 80).mean(axis=0)) / 2
+    hyper = (draws(design, 160) + draws(design, 160).mean(axis=0)) / 2
     evidence, values = np.array(list(map(dense(design).log_evidence, hyper))), design.with_covariances(hyper)
-    basis = np.column_stack([np.ones(80), strata_at(design, values).basis(values)[0]])
-    fitted = np.linalg.lstsq(basis[:40], evidence[:40])[0]
-    assert basis.shape[1] < 25 and np.abs(basis[40:] @ fitted - evidence[40:]).max() < 1e-3 * evidence.std()
+    basis = np.column_stack([np.ones(160), strata_at(design, values).basis(values)[0]])
+    fitted = np.linalg.lstsq(basis[:120], evidence[:120])[0]
+    assert basis.shape[1] < 25 and np.abs(basis[120:] @ fitted - evidence[120:]).max() < 1e-3 * evidence.std()
 
 
 def test_eighteen_hyperparameters_have_the_dense_posterior_density(design_of, dense):
