@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from ..common.arrays import Floats, Integers
 from ..model.design import Design
@@ -26,6 +27,8 @@ type Variable = tuple[tuple[str, ...], Floats]
 
 SAMPLE = ("chain", "draw")
 DIMENSIONS = {"beta": "coefficient", "variance": "component"}
+LEAST_SPREAD = 1e-4
+"""Of a log density over the draws, relative to its size: enough to keep them apart in single precision."""
 
 
 def chain_diagnostics(draws: Floats) -> dict[str, float]:
@@ -178,10 +181,12 @@ def _joint_groups(design: Design, posterior: Posterior, count: int, by_record: b
         found = [effect.values(batch) for effect in effects]
         if by_record:
             eta = design.predictor(batch.beta, batch.effects)
-            found.append(_log_density(design, posterior, positions[batch.rows], eta, batch.hyper))
+            found.append(log_likelihood(design, eta, batch.hyper) if posterior.left_out is None else np.zeros(1))
             found.append(sample_response(design, design, rng, eta, batch.hyper))
         for kept, values in zip(arrays, found, strict=True):
             kept[batch.rows] = values
+    if by_record and posterior.left_out is not None and posterior.left_out_point is not None:
+        arrays[-2][:] = _given_the_others(posterior.left_out, posterior.left_out_point.ravel(), positions)
     arrays = [kept.reshape(chains, -1, kept.shape[1]) for kept in arrays]
     contents = {"breeding_values": _by_effect(effects, arrays)} if effects else {}
     if by_record:
@@ -194,15 +199,23 @@ def _joint_groups(design: Design, posterior: Posterior, count: int, by_record: b
     return {title: _draws_group(variables, origin | axes) for title, (variables, axes) in contents.items()}
 
 
-def _log_density(design: Design, posterior: Posterior, positions: Integers, eta: Floats, hyper: Floats) -> Floats:
-    """Of each record given the others if the engine has that, and otherwise given the effects.
+def _given_the_others(points: Floats, point_of: Integers, positions: Integers) -> Floats:
+    """Each record's log density given the other records and the hyperparameters, at these draws.
 
-    Either gives the same leave-one-out score by importance sampling. But a record has such sway over its own animal's
-    effect that the second has heavy-tailed weights, and a score that is too good.
+    Importance sampling gives the same leave-one-out score from this as from the density given the effects. But a record
+    has such sway over its own animal's effect that the latter has heavy-tailed weights, and a score that is too good.
+
+    The engine has it at a few points only, and ArviZ cannot fit a tail to tied values. So each record's values keep
+    their order, their SD and their harmonic mean density, and are spread as a normal.
     """
-    if posterior.left_out is None or posterior.left_out_point is None:
-        return log_likelihood(design, eta, hyper)
-    return posterior.left_out[posterior.left_out_point.ravel()[positions]]
+    weights = np.bincount(point_of, minlength=len(points))[:, None] / len(point_of)
+    sd = np.sqrt((weights * (points - (weights * points).sum(axis=0)) ** 2).sum(axis=0))
+    score = -special.logsumexp(-points, axis=0, b=weights)
+    sd = np.maximum(sd, LEAST_SPREAD * (1 + np.abs(score)))
+    spread = special.ndtri((np.arange(len(positions)) + 0.5) / len(positions))[:, None] * sd
+    result = np.empty(spread.shape)
+    np.put_along_axis(result, points[point_of[positions]].argsort(axis=0, kind="stable"), spread, axis=0)
+    return result + score + np.log(np.exp(-spread).mean(axis=0))
 
 
 def _by_effect(effects: list[Effect], arrays: list[Floats]) -> tuple[dict[str, Variable], dict[str, Variable]]:

@@ -92,7 +92,7 @@ class Posterior:
 
     def rate_of(self, trait: int) -> Floats:
         """One trait's `rate`, with the chains laid end to end."""
-        return flat(self.rate)[:, trait] if self.rate.ndim == 3 else flat(self.rate)
+        return flat(self.rate)[:, trait]
 
     @property
     def is_bayesian(self) -> bool:

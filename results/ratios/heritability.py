@@ -74,7 +74,7 @@ def variance_ratios(design: Design, hyper: Floats, rate: Floats) -> dict[str, Fl
     covariances = design.with_covariances(hyper)
     found: dict[str, Floats] = {}
     for trait, parts in enumerate(partitions(design)):
-        link = link_variance(design, hyper, rate[..., trait] if rate.ndim == hyper.ndim else rate, trait)
+        link = link_variance(design, hyper, rate[..., trait], trait)
         found |= trait_ratios(design, trait, parts, covariances, link)
         if not design.responses[trait].family.needs_rate:
             for level, (additive, random) in parts.additive_and_random_by_level.items():
