@@ -15,7 +15,7 @@ from .bslmm_moves import MOVES_IN_SWEEP, Problem, State, Tally, advance
 
 QUANTITIES = ("pve", "pge", "markers_included")
 CHAINS, DRAWS = 4, 1000
-FIRST_THINNING, LARGEST_THINNING = 8, 512
+FIRST_THINNING, LARGEST_THINNING = 8, 2048
 """Sweeps between draws. Each further round doubles them, and so the length of the chains."""
 WARMUP_ROUNDS, WARMUP_SWEEPS = 3, 500
 """The sweeps of the first round, which double in each. After each round the proposals follow the inclusions."""
@@ -44,7 +44,7 @@ class Chain:
         (h, rho), chance = rng.uniform(0.1, 0.9, 2), most_markers ** rng.uniform(0, 0.5) / markers
         sparse, polygenic = h / (1 - h) * np.array([rho, 1 - rho])
         self.state = State(
-            count=np.zeros(1, dtype=np.int64),
+            size=np.zeros(1, dtype=np.int64),
             members=np.zeros(most_markers, dtype=np.int64),
             effects=np.zeros(most_markers),
             included=np.zeros(markers, dtype=bool),
@@ -63,7 +63,7 @@ class Chain:
         state = self.state
         for _ in range(draws):
             explained = advance(self.problem, state, self.tally, proposal, thinning, self.rng)
-            count = int(state.count[0])
+            count = int(state.size[0])
             kept = state.members[:count].copy(), state.effects[:count].copy(), state.hyper.copy()
             self.draws.append(Draw((*explained, count), *kept))
 

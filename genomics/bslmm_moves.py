@@ -25,7 +25,7 @@ SLAB, POLYGENIC, CHANCE, PRECISION = range(4)
 MOVES_IN_SWEEP = 40
 """Of markers, for each move of the variances, which costs about as much as ten of them."""
 NEAR, FAR = 0.15, 0.1
-"""The shares of swaps with a neighbour and with any marker. The other moves add and drop equally often."""
+"""The shares of swaps with a neighbour and with any marker. The other moves add or drop one."""
 MEAN_DISTANCE = 4.0
 """To the neighbour, in markers. Linkage is what makes one marker a stand-in for another."""
 
@@ -42,9 +42,9 @@ class Problem(NamedTuple):
 
 
 class State(NamedTuple):
-    """The first count[0] `members` are in the model, with these `effects`. `weights` are 1/(b·d + 1)."""
+    """The first size[0] `members` are in the model, with these `effects`. `weights` are 1/(b·d + 1)."""
 
-    count: Integers
+    size: Integers
     members: Integers
     effects: Floats
     included: Flags
@@ -67,23 +67,33 @@ def advance(
     problem: Problem, state: State, tally: Tally, proposal: Floats, sweeps: int, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Run some sweeps, and give PVE and PGE at their end. `proposal` is the cumulative chance to offer each marker."""
-    state.residual[:] = problem.response  # so that rounding cannot build up
-    for k in range(state.count[0]):
-        _subtract(state.residual, problem.markers[state.members[k]], state.effects[k])
+    is_growing = rng.random() < 0.5
     for _ in range(sweeps):
         _move_variances(problem, state, rng)
         _stretch_effects(problem, state, rng)
         for move in range(MOVES_IN_SWEEP):
-            _move_marker(problem, state, proposal, rng)
+            kind, count = rng.random(), state.size[0]
+            _move_marker(problem, state, proposal, kind, is_growing, rng)
+            # Adding or dropping goes on until it fails. That keeps the posterior, and covers distance faster than a
+            # random walk: a refusal leads to the same state facing the other way.
+            is_growing ^= kind >= NEAR + FAR and state.size[0] == count
             if move % 4 == 0:
                 _move_chance(problem, state, rng)
         tally.sweeps[0] += 1
-        for k in range(state.count[0]):
+        for k in range(state.size[0]):
             tally.inclusion[state.members[k]] += 1
             tally.effects[state.members[k]] += state.effects[k]
         for i in range(len(tally.pull)):
             tally.pull[i] += state.hyper[POLYGENIC] * state.weights[i] * state.residual[i]
+    _renew_residual(problem, state)  # so that rounding cannot build up
     return _explained(problem, state, rng)
+
+
+@kernel
+def _renew_residual(problem: Problem, state: State) -> None:
+    state.residual[:] = problem.response
+    for k in range(state.size[0]):
+        _subtract(state.residual, problem.markers[state.members[k]], state.effects[k])
 
 
 @kernel
@@ -113,10 +123,12 @@ def _log_offer(proposal: Floats, marker: int) -> float:
 
 
 @kernel
-def _move_marker(problem: Problem, state: State, proposal: Floats, rng: np.random.Generator) -> None:
+def _move_marker(
+    problem: Problem, state: State, proposal: Floats, kind: float, is_growing: bool, rng: np.random.Generator
+) -> None:
     """Metropolis–Hastings: add an offered marker, drop any member, or swap a member for another marker."""
-    count, kind, bar = state.count[0], rng.random(), -rng.standard_exponential()
-    is_near, is_swap, is_add = kind < NEAR, kind < NEAR + FAR, kind > (1 + NEAR + FAR) / 2
+    count, bar = state.size[0], -rng.standard_exponential()
+    is_near, is_swap, is_add = kind < NEAR, kind < NEAR + FAR, kind >= NEAR + FAR and is_growing
     if count == (len(state.members) if is_add else 0):
         return
     slot = count if is_add else int(rng.random() * count)
@@ -124,7 +136,7 @@ def _move_marker(problem: Problem, state: State, proposal: Floats, rng: np.rando
     if is_near:
         new = old + (1 + int(MEAN_DISTANCE * rng.standard_exponential())) * (1 if rng.random() < 0.5 else -1)
     elif is_swap or is_add:
-        new = np.searchsorted(proposal, rng.random())
+        new = int(np.searchsorted(proposal, rng.random()))
     if (is_swap or is_add) and (not 0 <= new < len(proposal) or state.included[new]):
         return
     # Each side is its posterior over the chance of offering it. An empty slot is the side without a marker.
@@ -143,11 +155,11 @@ def _move_marker(problem: Problem, state: State, proposal: Floats, rng: np.rando
         state.included[old] = False
     if chosen >= 0:
         state.members[slot], state.effects[slot] = chosen, mean + sd * rng.standard_normal()
-        state.included[chosen], state.count[0] = True, count + is_add
+        state.included[chosen], state.size[0] = True, count + is_add
         _subtract(state.residual, problem.markers[chosen], state.effects[slot])
     elif old >= 0:
         state.members[slot], state.effects[slot] = state.members[count - 1], state.effects[count - 1]
-        state.count[0] = count - 1
+        state.size[0] = count - 1
 
 
 @kernel
@@ -159,7 +171,7 @@ def _log_prior(sparse: float, polygenic: float) -> float:
 @kernel
 def _move_chance(problem: Problem, state: State, rng: np.random.Generator) -> None:
     """A random walk of log π. Given k members, its SD is about 1/√k."""
-    count, markers, hyper = state.count[0], len(state.included), state.hyper
+    count, markers, hyper = state.size[0], len(state.included), state.hyper
     step = 2 * rng.standard_normal() / math.sqrt(count + 1)
     old, new, unit = hyper[CHANCE], hyper[CHANCE] * math.exp(step), hyper[SLAB] * problem.total
     if 1 / markers <= new < 1:
@@ -191,7 +203,7 @@ def _fit(problem: Problem, residual: Floats, polygenic: float) -> tuple[float, f
 @kernel
 def _move_variances(problem: Problem, state: State, rng: np.random.Generator) -> None:
     """Random walks of log b and log s with τ integrated out, and then τ from its gamma distribution."""
-    count, hyper = state.count[0], state.hyper
+    count, hyper = state.size[0], state.hyper
     shape, effects = (len(state.residual) + count) / 2, (state.effects[:count] ** 2).sum()
     unit, new = hyper[CHANCE] * problem.total, hyper[POLYGENIC] * _any_step(rng)
     (volume, squares), trial = _fit(problem, state.residual, hyper[POLYGENIC]), _fit(problem, state.residual, new)
@@ -226,10 +238,8 @@ def _stretch_effects(problem: Problem, state: State, rng: np.random.Generator) -
     ratio += _log_prior(sparse * factor**2, hyper[POLYGENIC]) - _log_prior(sparse, hyper[POLYGENIC])
     if ratio > -rng.standard_exponential():
         hyper[SLAB] *= factor**2
-        state.effects[: state.count[0]] *= factor
-        residual[:] = response
-        for k in range(state.count[0]):
-            _subtract(residual, problem.markers[state.members[k]], state.effects[k])
+        state.effects[: state.size[0]] *= factor
+        _renew_residual(problem, state)
 
 
 @kernel

@@ -61,7 +61,9 @@ def chains(draws: Mapping[str, Floats]) -> Chart:
     with panels(2 * len(draws), columns=len(draws), height=1.7) as (figure, axes):
         for density, trace, (name, values) in zip(axes, axes[len(draws) :], draws.items(), strict=False):
             if is_constant(values) or (values == values.round()).all():
-                density.hist(values.ravel(), np.arange(values.min() - 0.5, values.max() + 1), color=BLUE, alpha=0.6)
+                density.hist(
+                    values.ravel(), list(np.arange(values.min() - 0.5, values.max() + 1)), color=BLUE, alpha=0.6
+                )
                 density.set_yticks([])
                 density.spines["left"].set_visible(False)
             else:

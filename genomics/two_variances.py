@@ -28,7 +28,8 @@ _TO_COEFFICIENTS = np.linalg.inv(np.vander(WINDOW, increasing=True))
 
 def with_two_variances(model: WorkingModel, markers: Integers) -> Floats:
     """(2, markers): each effect and its standard error, or NaN for a marker that the covariates explain."""
-    basis, results = Eigenbasis.of(model), []
+    basis = Eigenbasis.of(model)
+    results: list[Floats] = []
     steps = np.arange(-REACH + WINDOW[0], REACH + WINDOW[-1] + 1)
     weights = 1 / (np.outer(basis.values / (basis.values.mean() or 1), np.exp(STEP * steps)) + 1)
     unit = basis.response.std()

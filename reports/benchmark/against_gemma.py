@@ -150,7 +150,7 @@ def section(page: Page, met: Callable[[float, float], str]) -> None:
     for row in table[table.command.isna()].itertuples():
         ours, theirs = row.our_draws / row.our_cpu, row.gemma_draws / row.gemma_cpu
         page.text(
-            f"""On the mice's `cd8`, BSLMM makes {ours:.0f} bulk effective draws of the number of markers per CPU second,
+            f"""On the mice's `cd8`, BSLMM makes {ours:.0f} effective draws of the number of markers per CPU second,
             with set-up and warm-up. GEMMA makes {theirs:.2f} over {STEPS:,} steps. That is {ours / theirs:.0f} times as
             many (target {met(ours / theirs, row.target)}). The PVE is {row.our_pve:.3f}, and GEMMA's
             {row.gemma_pve:.3f}."""
