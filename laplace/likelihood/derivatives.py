@@ -9,7 +9,6 @@ import numpy as np
 from ...common.arrays import Floats
 from ...model.design import Design
 from ...model.single_records import split_jacobians
-from ...model.sites.matching import at_least
 from ...model.sites.records import Latents
 from ..solver.conditional import Conditional
 
@@ -60,6 +59,24 @@ def family_scores(latents: Latents) -> dict[int, Floats]:
     return scores
 
 
+def family_gradient(latents: Latents, scores: dict[int, Floats]) -> Floats:
+    """The scores' sums, less the error that unfinished sites put into the part of each that acts as a shift of eta.
+
+    Beside an uncentred covariate the evidence is nearly flat in a shift of all thresholds, and that error would rule.
+    """
+    gradient = np.zeros(len(latents.records.hyper))
+    for match in latents.matches:
+        slope = match.tilt.slope[0]
+        for position in match.block.response.positions:
+            score = scores[position][match.block.rows[0]]
+            gradient[position] = score.sum() - _as_shift(score, slope) * (slope - match.pull[0]).sum()
+    return gradient
+
+
+def _as_shift(score: Floats, slope: Floats) -> float:
+    return float(score @ slope / max(slope @ slope, 1e-300))
+
+
 def average_information(conditional: Conditional, latents: Latents, scores: dict[int, Floats]) -> Floats:
     """AI-REML's matrix (Gilmour, Thompson and Cullis 1995) for the sites as Gaussian data.
 
@@ -74,10 +91,9 @@ def average_information(conditional: Conditional, latents: Latents, scores: dict
     for row, (position, score) in zip(left, scores.items(), strict=True):
         own = design.trait == next(k for k, response in enumerate(design.responses) if position in response.positions)
         slope = latents.score * own
-        shift = score @ slope / max(slope @ slope, 1e-300)
+        shift = _as_shift(score, slope)
         vectors[count + position], row[:] = np.sqrt(2) * shift * own, score - shift * slope
-    concave = likelihood.join([(at_least(precision, 0), shift) for precision, shift in likelihood.split(latents.sites)])
-    weights = (latents.absorbed if np.array_equal(concave, latents.sites) else records.absorb(concave)).weights
+    weights = latents.concave_weights
     information, places = np.zeros((2 * count, 2 * count)), [count + position for position in scores]
     stacked, moved = list(vectors.values()), list(vectors)
     information[np.ix_(moved, moved)] = conditional.information(stacked, [algebra.times(weights, v) for v in stacked])

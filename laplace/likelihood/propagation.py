@@ -12,12 +12,14 @@ from ...common.algebra.cholesky import NotPositiveDefinite
 from ...common.arrays import Floats
 from ...model.sites.records import Latents, Records
 from ..solver.conditional import Conditional, LatentPrior
-from .derivatives import average_information, chain, family_scores, residual_gradient
+from .derivatives import average_information, chain, family_gradient, family_scores, residual_gradient
 from .effects_mode import find_effects_mode
 from .evidence import Evidence, Fitted, Integrator
 
 TOLERANCE = 4e-3
 """On the squared error of the gradient, per posterior SD."""
+COUPLED_SHARE = 0.025
+"""Of that tolerance, for sites with correlated residuals. They converge slowly, so an update understates their error."""
 MOST_SWEEPS = 150
 ROUGH_MODE = 0.02
 """Newton's squared step per observation at which the mode is a good enough start."""
@@ -42,11 +44,12 @@ class Propagation(Integrator):
 
     def evaluate(self, hyper: Floats, *, information: bool = False, slack: float = 0.0) -> Evidence:
         prior, records = LatentPrior(self.model, hyper), self.likelihood.at(hyper)
-        state, converged = self._iterate(self._first_sweep(hyper, prior, records), max(TOLERANCE, slack))
+        tolerance = TOLERANCE * (COUPLED_SHARE if len(self.likelihood.coupled) else 1)
+        state, converged = self._iterate(self._first_sweep(hyper, prior, records), max(tolerance, slack))
         conditional, latents, back = state.conditional, state.latents, chain(self.design, hyper)
         # At a fixed point the sites' own movement does not change the evidence.
-        local, scores = residual_gradient(latents), family_scores(latents)
-        local[list(scores)] = [score.sum() for score in scores.values()]
+        scores = family_scores(latents)
+        local = residual_gradient(latents) + family_gradient(latents, scores)
         curvature = back @ average_information(conditional, latents, scores) @ back.T if information else None
         value = conditional.log_volume + float(latents.log_density.sum())
         evidence = Evidence(

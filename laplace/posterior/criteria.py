@@ -39,34 +39,41 @@ def record_moments(latents: Latents, *, tilts: bool) -> RecordMoments:
         normal = match.cavity if tilts else match.marginal
         mean, variance, log_mean = match.block.moments(latents.records.hyper, normal, match.marginal, power)
         return RecordMoments(mean + constant, variance, log_mean + constant, match.tilt.log_mass + constant)
-    moments = _site_moments(latents)
-    return _corrected(moments, latents, power) if likelihood.blocks else moments
+    if not likelihood.blocks:
+        return _quadratic_moments(latents, latents.absorbed.weights)
+    return _by_cubature(latents, power)
 
 
-def _site_moments(latents: Latents) -> RecordMoments:
-    """Closed forms for the sites' log likelihood c + s'd − ½ d'Wd, where d ~ N(0, C) is eta less its mean."""
+def _quadratic_moments(latents: Latents, weights: Floats) -> RecordMoments:
+    """Closed forms for a log likelihood c + s'd − ½ d'Wd, where d ~ N(0, C) is eta less its mean.
+
+    Leaving a record out divides by its sites, so that takes their own W in the place of `weights`.
+    """
     algebra, covariance = latents.records.likelihood.records, latents.eta_covariance
     assert covariance is not None
-    weights, score, height = latents.absorbed.weights, latents.score, latents.log_density
+    score, height, squares = latents.score, latents.log_density, algebra.outer(latents.score)
 
-    def log_mean(power: float) -> Floats:
-        absorbed = algebra.absorb(covariance, power * weights, score, np.zeros(len(score), dtype=bool))
-        return power * height + 0.5 * (algebra.traces(absorbed.spread, squares) - absorbed.log_determinant)
+    def log_mean(curvature: Floats) -> Floats:
+        absorbed = algebra.absorb(covariance, curvature, score, np.zeros(len(score), dtype=bool))
+        return 0.5 * (algebra.traces(absorbed.spread, squares) - absorbed.log_determinant)
 
-    squares = algebra.outer(score)
+    mean = height - 0.5 * algebra.traces(weights, covariance)
     variance = algebra.traces(squares + 0.5 * algebra.sandwich(algebra.rows(weights), covariance), covariance)
-    return RecordMoments(height - 0.5 * algebra.traces(weights, covariance), variance, log_mean(1), -log_mean(-1))
+    return RecordMoments(mean, variance, height + log_mean(weights), height - log_mean(-latents.absorbed.weights))
 
 
-def _corrected(closed: RecordMoments, latents: Latents, power: float) -> RecordMoments:
-    """Add the difference that the true likelihood makes under a cubature rule. Leaving out has no need of it."""
-    algebra, weights = latents.records.likelihood.records, latents.absorbed.weights
+def _by_cubature(latents: Latents, power: float) -> RecordMoments:
+    """The closed forms for a concave stand-in, plus the difference that the true likelihood makes under a rule."""
+    algebra, weights = latents.records.likelihood.records, latents.concave_weights
     assert latents.eta_covariance is not None
     (points, chances), root = _rule(algebra.width), algebra.root(latents.eta_covariance)
-    true, stand_in = np.empty((2, len(points), len(closed.mean)))
+    true, sites, stand_in = np.empty((3, len(points), len(latents.log_density)))
     for k, move in enumerate(points @ root.T):
         true[k] = Latents(latents.records, latents.sites, latents.absorbed, latents.eta + move, None).log_density
-        stand_in[k] = latents.log_density + algebra.totals(move * (latents.score - 0.5 * algebra.times(weights, move)))
+        for heights, curvature in ((sites, latents.absorbed.weights), (stand_in, weights)):
+            heights[k] = latents.log_density + algebra.totals(
+                move * (latents.score - 0.5 * algebra.times(curvature, move))
+            )
 
     def moments(heights: Floats, log_weights: Floats) -> Floats:
         own = special.softmax(log_weights, axis=0)
@@ -74,8 +81,8 @@ def _corrected(closed: RecordMoments, latents: Latents, power: float) -> RecordM
         log_mean = top + np.log((own * np.exp(heights - top)).sum(axis=0))
         return np.array([mean, (own * (heights - mean) ** 2).sum(axis=0), log_mean])
 
-    log_chances = np.log(chances)[:, None]
-    mean, variance, log_mean = moments(true, log_chances + power * (true - stand_in)) - moments(stand_in, log_chances)
+    closed, log_chances = _quadratic_moments(latents, weights), np.log(chances)[:, None]
+    mean, variance, log_mean = moments(true, log_chances + power * (true - sites)) - moments(stand_in, log_chances)
     return RecordMoments(closed.mean + mean, closed.variance + variance, closed.log_mean + log_mean, closed.left_out)
 
 

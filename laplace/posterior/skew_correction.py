@@ -3,10 +3,11 @@
 EP matches two moments of each latent value. The leading term of what is left is a sum over pairs of them:
     log Z − log Z_EP ≈ Σ_{m<n} skew[m]·skew[n]·correlation[m, n]³ / 6.
 It grows with the variances, so without it their posteriors lie about a tenth of an SD too low on a binary trait.
-Each row of the sum costs one solve, so it is estimated from a few rows, and taken as linear in the hyperparameters.
+Each row of the sum costs one solve, so it is estimated from a few rows.
 
 Pairs within an animal or a record can be so strongly correlated that they move a posterior by half an SD and widen it.
-Their part is integrated in full (`clusters`), and its curvature in the hyperparameters is kept.
+Their part is integrated in full (`clusters`). The whole is taken as linear in the hyperparameters where it is slight or
+they are well known, and otherwise as a curve through all the nodes.
 """
 
 from dataclasses import replace
@@ -21,14 +22,16 @@ from ..hyperparameters.exploration import Exploration
 from ..hyperparameters.importance import resample
 from ..hyperparameters.support_points import Nodes
 from ..likelihood.evidence import Fitted, Integrator
-from .clusters import WithinRecords, find_clusters, latent_rows
+from .clusters import Clusters, WithinRecords, find_clusters, latent_rows
 
 ROWS = 32
 """For each trait. Their sampling error is a small part of a correction that is itself small."""
-FURTHEST, FURTHEST_WITHIN = 4.0, 8.0
-"""In posterior SDs, how far the correction is extended. The clusters' line goes further, as it lifts a long tail."""
+FURTHEST, FURTHEST_LINE = 4.0, 8.0
+"""In posterior SDs, how far the correction is extended. A curve's linear part goes further, to lift a long tail."""
 STEEP = 0.1
 """A correction that moves the posterior by fewer SDs than this changes its width by under 1%."""
+VAGUE = 0.4
+"""A variance with this coefficient of variation spans too wide a range for a straight line."""
 RIDGE = 0.02
 """It sets to zero any curvature that the nodes do not determine."""
 TAIL = 0.015
@@ -38,44 +41,47 @@ STEP_IN_SDS = 0.15
 
 def correct_for_skew(integrator: Integrator, exploration: Exploration, nodes: Nodes) -> Exploration:
     """The exploration with its sample reweighted."""
-
-    def fitted_at(node: int) -> Fitted:
-        return integrator.fitted(integrator.model, nodes.hyper[node], nodes.sites[node])
-
-    def integrated(fitted: Fitted) -> float:
-        return sum(part.integrated(fitted) for part in clusters)
-
-    basis, places = _linear(nodes.places), nodes.sample_places.clip(-FURTHEST, FURTHEST)
+    sample, basis, remainder = exploration.sample, _linear(nodes.places), _Remainder(integrator)
     anchors = linalg.qr(basis.T * nodes.weights**0.25, mode="r", pivoting=True)[1][: basis.shape[1]]
-    between, within = np.zeros(len(basis)), np.zeros(len(basis))
-    for node in anchors:
-        skew = skewness((fitted := fitted_at(node)).latents)
-        if node == anchors[0]:
-            # The same rows at every anchor, so that their sampling error mostly cancels from the slopes.
-            clusters, (rows, weights) = find_clusters(fitted, skew), _choose_rows(skew, integrator.design.trait)
-        covered = np.zeros(len(skew))
-        for part in (*clusters, *_own_sites(fitted)):
-            covered += np.bincount(part.members, part.expanded(fitted, skew), len(skew))
-        between[node] = weights @ (pair_sums(fitted, skew, rows) - covered[rows])
-        within[node] = integrated(fitted)
-    lines = np.linalg.lstsq(basis[anchors], np.column_stack([between, within])[anchors], rcond=0.01)[0]
-    far = nodes.sample_places.clip(-FURTHEST_WITHIN, FURTHEST_WITHIN)
-    change = _linear(places) @ lines[:, 0] + _linear(far) @ lines[:, 1]
-    sample, slopes = exploration.sample, lines[1:, 1]
-    if np.linalg.norm(slopes) > STEEP:
-        for node in np.setdiff1d(np.arange(len(basis)), anchors):
-            within[node] = integrated(fitted_at(node))
+    anchors = anchors[np.argsort(np.linalg.norm(nodes.places[anchors], axis=1))]
+    values = {node: remainder.at(nodes.hyper[node], nodes.sites[node]) for node in anchors}
+    lines = np.linalg.lstsq(basis[anchors], np.array(list(values.values())), rcond=0.01)[0]
+    places, line = nodes.sample_places.clip(-FURTHEST, FURTHEST), lines.sum(axis=1)
+    variances = exploration.hyper[:, : len(integrator.design.components)]
+    is_vague = (sample.weights @ variances**2 > (1 + VAGUE**2) * (sample.weights @ variances) ** 2).any()
+    slope = np.linalg.norm(line[1:])
+    if np.linalg.norm(lines[1:, 1]) > STEEP or is_vague and slope > STEEP / 2:
         # The nodes can be too few, or all to one side, to show how the correction bends towards both tails.
-        order = np.argsort(places @ slopes)
+        order = np.argsort(places @ line[1:])
         ends = order[np.searchsorted(np.cumsum(sample.weights[order]), [TAIL, 1 - TAIL])]
-        further = [
-            integrated(integrator.fitted(integrator.model, h, integrator.sites_at(h))) for h in exploration.hyper[ends]
-        ]
+        found = [values.get(node) or remainder.at(nodes.hyper[node], nodes.sites[node]) for node in range(len(basis))]
+        found += [remainder.at(hyper, integrator.sites_at(hyper)) for hyper in exploration.hyper[ends]]
         known, weights = np.vstack([nodes.places, nodes.sample_places[ends]]), np.append(nodes.weights, [TAIL, TAIL])
-        left = np.append(within, further) - _linear(known) @ lines[:, 1]
-        change += _bend(known, weights, left, slopes / np.linalg.norm(slopes), places)
+        change = _curve(known, weights, np.sum(found, axis=1), line[1:] / slope, nodes.sample_places)
+    else:
+        change = _linear(places) @ line
     sample = replace(sample, heights=sample.heights + change, log_ratios=sample.log_ratios + change)
     return replace(exploration, sample=sample)
+
+
+class _Remainder:
+    """The rows and clusters of the first point, which should be central, serve at all: their error mostly cancels."""
+
+    def __init__(self, integrator: Integrator) -> None:
+        self._integrator = integrator
+        self._chosen: tuple[list[Clusters], Integers, Floats] | None = None
+
+    def at(self, hyper: Floats, sites: Floats) -> tuple[float, float]:
+        """The parts of log Z − log Z_EP between clusters and within them."""
+        integrator = self._integrator
+        fitted = integrator.fitted(integrator.model, hyper, sites)
+        skew, covered = skewness(fitted.latents), np.zeros(len(fitted.latents.eta))
+        self._chosen = self._chosen or (find_clusters(fitted, skew), *_choose_rows(skew, integrator.design.trait))
+        clusters, rows, weights = self._chosen
+        for part in (*clusters, *_own_sites(fitted)):
+            covered += np.bincount(part.members, part.expanded(fitted, skew), len(skew))
+        between = weights @ (pair_sums(fitted, skew, rows) - covered[rows])
+        return float(between), sum(part.integrated(fitted) for part in clusters)
 
 
 def skewness(latents: Latents) -> Floats:
@@ -126,14 +132,18 @@ def _linear(places: Floats) -> Floats:
     return np.column_stack([np.ones(len(places)), places])
 
 
-def _bend(known: Floats, weights: Floats, values: Floats, direction: Floats, places: Floats) -> Floats:
+def _curve(known: Floats, weights: Floats, values: Floats, direction: Floats, places: Floats) -> Floats:
     """At `places`, the quadratic with a cubic term along `direction` that best fits the values at the `known` ones."""
-    size = places.shape[1]
+    size, near = places.shape[1], places.clip(-FURTHEST, FURTHEST)
     (rows, columns), curvature = upper_triangle(size), np.zeros((size, size))
-    terms = np.column_stack([_linear(known), known[:, rows] * known[:, columns], (known @ direction) ** 3])
+    inner = known.clip(-FURTHEST, FURTHEST)
+    cubes, near_cubes = ((points @ direction).clip(-FURTHEST, FURTHEST) ** 3 for points in (inner, near))
+    terms = np.column_stack(
+        [_linear(known.clip(-FURTHEST_LINE, FURTHEST_LINE)), inner[:, rows] * inner[:, columns], cubes]
+    )
     weighted = terms.T * np.sqrt(weights)
     penalty = np.diag(np.where(np.arange(terms.shape[1]) > size, RIDGE, 1e-8))
     coefficients = np.linalg.solve(weighted @ terms + penalty, weighted @ values)
     curvature[rows, columns] = coefficients[size + 1 : -1]
-    quadratic = _linear(places) @ coefficients[: size + 1] + (places @ curvature * places).sum(axis=1)
-    return quadratic + coefficients[-1] * (places @ direction).clip(-FURTHEST, FURTHEST) ** 3
+    line = _linear(places.clip(-FURTHEST_LINE, FURTHEST_LINE)) @ coefficients[: size + 1]
+    return line + (near @ curvature * near).sum(axis=1) + coefficients[-1] * near_cubes

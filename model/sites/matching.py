@@ -27,6 +27,8 @@ class Match:
     tilt: Tilt
     log_scale: Floats
     """The log of the old site at the marginal's mean, once scaled to have the likelihood's mass under the cavity."""
+    pull: Floats
+    """The gradient of the old site's log at the marginal's mean. At a fixed point it is the tilt's slope."""
     is_proper: bool
 
     @classmethod
@@ -37,7 +39,7 @@ class Match:
         cavity = Normal(marginal.mean - move, covariance)
         tilt = block.tilt(hyper, cavity, marginal)
         log_scale = tilt.log_mass + 0.5 * ((pull * move).sum(axis=0) - np.log(np.maximum(ratio, SMALLEST_RATIO)))
-        return cls(block, marginal, cavity, tilt, log_scale, bool(ratio.min() > -ROUNDING))
+        return cls(block, marginal, cavity, tilt, log_scale, pull, bool(ratio.min() > -ROUNDING))
 
     def site(self, *, concave: bool = False) -> tuple[Floats, Floats]:
         """The new T and n. With `concave`, directions in which the log likelihood is convex count as flat."""

@@ -17,7 +17,7 @@ from ...common.arrays import Floats
 from ..design import Design
 from ..single_records import split_hyper
 from .blocks import Block, Normal, likelihood_blocks
-from .matching import Match
+from .matching import Match, at_least
 from .residuals import Residuals
 
 MOST_INNER_SWEEPS = 50
@@ -83,6 +83,10 @@ class Likelihood:
         for pairs, slots in zip(self.pairs, self._slots, strict=True):
             precision[pairs] = sites.take(slots)
         return precision
+
+    def concave(self, sites: Floats) -> Floats:
+        """The sites with any negative precision raised to zero."""
+        return self.join([(at_least(precision, 0), shift) for precision, shift in self.split(sites)])
 
     def with_known(self, sites: Floats) -> tuple[Floats, Floats]:
         """T and n as `Blocks.absorb` takes them."""
@@ -170,6 +174,12 @@ class Latents:
     @cached_property
     def variance(self) -> Floats:
         return np.maximum(self.covariance[: len(self.eta)], 0)
+
+    @property
+    def concave_weights(self) -> Floats:
+        """W without any negative precision, which would make it no metric."""
+        sites = self.records.likelihood.concave(self.sites)
+        return (self.absorbed if np.array_equal(sites, self.sites) else self.records.absorb(sites)).weights
 
     def pull_back(self, gradient: Floats) -> Floats:
         """A gradient with respect to the mean of l, as one with respect to eta."""
