@@ -75,6 +75,7 @@ class SamplingErrors:
 
     def _reported(self, values: Floats) -> Floats:
         hyper = self._space.hyper(values)
+        hyper[..., list(self._space.known)] = list(self._space.known.values())
         hyper[..., self._meaningless()] = 0
         return self._design.parameters.uncentre(hyper)
 
@@ -88,9 +89,7 @@ class SamplingErrors:
             scale = np.sqrt(np.outer(*[bound.matrix(self._values).diagonal()] * 2))
             spectrum, vectors = np.linalg.eigh(values[:, bound.places] / scale)
             values[:, bound.places] = (vectors * spectrum.clip(BARRIERS[-1])[:, None]) @ vectors.mT * scale
-        hyper, known = self._space.hyper(values), np.setdiff1d(np.arange(values.shape[1]), self._space.positions)
-        hyper[:, known] = self._space.start[known]
-        return self._design.parameters.uncentre(hyper)
+        return self._reported(values)
 
     def notes(self) -> list[str]:
         names, lost = self._design.hyper_names, len(self._meaningless()) > len(self._zeros)

@@ -60,6 +60,7 @@ class Space:
             for position in prior.positions
         ]
         self.start = coordinates.evaluated(coordinates.start)
+        self.known = {position: coordinates.hyper(coordinates.start)[position] for position in known}
         self.positions = np.setdiff1d(np.arange(len(self.start)), [*known, *held]).astype(int)
         correlations = len(design.components) + np.arange(len(design.correlations))
         self._known_correlations = np.intersect1d(correlations, known).astype(int)

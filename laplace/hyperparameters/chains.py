@@ -17,8 +17,11 @@ from .importance import Density, Proposal, Sample, finite_heights, resample
 WARM_UP_STAGES = 4
 """The scale is learnt anew after each."""
 MOST_STAGES = 40
+"""Chains that have not mixed by then are reported as they are, with their effective size."""
 LARGEST_KEPT = 2**15
+"""Draws are thinned to this many, which is far more than they are worth."""
 BRIDGE_POINTS = 2048
+"""Enough for the log evidence to within a few hundredths."""
 
 
 class Chains(ABC):

@@ -26,11 +26,13 @@ SAMPLING_COST = 10
 REGULAR_EVALUATIONS = 7
 """For each dimension. A posterior that took more is irregular, and gets a further point for every two beyond them."""
 MOST_POINTS = 96
+"""They measure the error to about a tenth of itself."""
 FEWEST_FOR_LEVEL, LARGEST_RATIO = 16, 2.0
 """With this many points, an error that they all share, up to this ratio, moves only the log evidence."""
 LONG_TAIL, TAIL_POINTS = 30, 6
 """The kurtosis above which a variance gets points of its own, and how many. A half-normal SD gives it 15."""
 TOLERANCE, TAIL_TOLERANCE = 0.04, 0.04
+"""Just under the 0.05 SD to which a mean or an SD is held. The first is for one direction."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from .coordinates import Coordinates
 from .importance import Sample
 from .mode import Mode, find_mode
 from .refinement import WANTED_EFFECTIVE, Refinement
-from .sure_methods import FEWEST_WANTED, sure_sample
+from .sure_methods import FEWEST_WANTED, plausible_losses, sure_sample
 from .target import Point, Target
 
 MOST_CHECKS, FEWEST_AFTER_FAILURE = 3, 32
@@ -48,7 +48,7 @@ def explore(integrator: Integrator, coordinates: Coordinates) -> Exploration:
     # No sampler can mend an evidence that does not converge.
     if not unusable and (not check.passed or refinement.unusable or sample.effective < FEWEST_WANTED):
         method, sample = sure_sample(target, mode.proposal, sample, check)
-        hyper = coordinates.hyper(sample.points)
+        hyper, unusable = coordinates.hyper(sample.points), plausible_losses(target, sample)
     diagnostics: dict[str, str | float | None] = {
         "integration": method,
         "evaluations": target.evaluations,

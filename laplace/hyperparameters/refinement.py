@@ -25,8 +25,15 @@ MOST_POINTS, LARGEST_SYSTEM = 300, 4500
 DEEPEST = 50
 """A point this far below the mode in log density, and two more for each dimension, says nothing of the posterior."""
 WANTED_EFFECTIVE = 4000
+"""A mean is then sure to 0.016 SD. Chains, which cost more for each, seek half as many in their worst coordinate."""
 LARGEST_SAMPLE = 2**17
 """Chains are cheaper than an importance sample that would need more points."""
+POINTS_PER_DIMENSION, ADAPTATIONS = 512, 6
+"""The size of the samples that guide the search, and the most times that their proposal is refitted."""
+BATCH_TOLERANCE = 0.025
+"""Of the log density at the worst places. It grows with the dimension, since each marginal then feels less of it."""
+EDGE = 0.01
+"""Points stay this far inside the coordinates' box, so that they can be differenced."""
 CANDIDATES = 8192
 """The points among which a batch is chosen. The start of a Sobol sequence is spread like the whole of it."""
 FAILURE_COST = 5
@@ -55,14 +62,14 @@ class Refinement:
         self._record_noise = np.bincount(design.trait, noise) / np.bincount(design.trait)
         uses_strata = design.terms and design.correlations and dimension >= FEWEST_FOR_STRATA
         self._strata = Strata(design, typical, noise) if uses_strata else None
-        self._count = 512 * 2 ** int(np.log2(dimension))
-        self._tolerance = 0.025 * max(2, dimension) ** 0.75
+        self._count = POINTS_PER_DIMENSION * 2 ** int(np.log2(dimension))
+        self._tolerance = BATCH_TOLERANCE * max(2, dimension) ** 0.75
         self._margin = LEAST_MARGIN + dimension
         # The first points surround the mode at about the radius of the posterior, but within a factor of e² of it.
         steps = np.clip(_simplex(dimension) @ np.linalg.cholesky(mode.covariance).T * (1 + dimension**0.5), -2, 2)
         self._visit(mode.centre + steps)
         self._frame(mode.centre + steps / 2, np.full(len(steps), 1 / len(steps)))
-        self.proposal, self.sample = adapt(mode.proposal, self._interpolate(), self._count, passes=6)
+        self.proposal, self.sample = adapt(mode.proposal, self._interpolate(), self._count, ADAPTATIONS)
 
     @property
     def is_spent(self) -> bool:
@@ -80,9 +87,9 @@ class Refinement:
             if latest < LARGEST_FRAMING_ERROR:
                 self._frame(self.sample.points, self.sample.flattened())
             if self.error > self._tolerance and not self.is_spent:
-                self.proposal, self.sample = adapt(self.proposal, self._interpolate(), self._count, passes=6)
+                self.proposal, self.sample = adapt(self.proposal, self._interpolate(), self._count, ADAPTATIONS)
                 continue
-            self.proposal, self.sample = adapt(self.proposal, self._interpolate(), 2 * self._count, passes=4)
+            self.proposal, self.sample = adapt(self.proposal, self._interpolate(), 2 * self._count, ADAPTATIONS)
             # The batch itself must not have moved the density much.
             drawn = resample(self.sample.weights, 256)
             moved = float(np.std(tested(self.sample.points[drawn]) - self.sample.heights[drawn]))
@@ -103,13 +110,13 @@ class Refinement:
     def learn(self, free: Floats, visited: list[Point | None]) -> None:
         """Take in points that were evaluated elsewhere."""
         floor = self._best.height - DEEPEST - 2 * self.dimension
-        inside = (self.coordinates.clip(free, 0.01) == free).all(axis=1)
+        inside = (self.coordinates.clip(free, EDGE) == free).all(axis=1)
         self.points += [
             point for point, ok in zip(visited, inside, strict=True) if point and ok and point.height > floor
         ]
 
     def restart(self) -> None:
-        self.proposal, self.sample = adapt(self.proposal, self._interpolate(), self._count, passes=6)
+        self.proposal, self.sample = adapt(self.proposal, self._interpolate(), self._count, ADAPTATIONS)
 
     def place(self, free: Floats) -> Floats:
         """In the smooth coordinates."""
@@ -126,7 +133,7 @@ class Refinement:
         self._spread = places.mean(axis=0), covariance + np.diag(1e-4 * covariance.diagonal() + 1e-14)
 
     def _visit(self, batch: Floats) -> list[Point | None]:
-        visited = self.target.visit_all(self.coordinates.clip(batch, 0.01))
+        visited = self.target.visit_all(self.coordinates.clip(batch, EDGE))
         self.points += [point for point in visited if point]
         self._failed = np.vstack([self._failed, batch[[point is None for point in visited]]])
         return visited
@@ -180,7 +187,7 @@ class Refinement:
             # The spline's error grows about as the 2.5th power of the distance to the nearest point.
             chosen.append(np.argmax(relevance * np.abs(nearest) ** 1.25))
             nearest = np.minimum(nearest, squares - 2 * candidates @ candidates[chosen[-1]] + squares[chosen[-1]])
-        return self.coordinates.clip(points[chosen], 0.01)
+        return self.coordinates.clip(points[chosen], EDGE)
 
     def _test(self, batch: Floats) -> float:
         """Evaluate a batch, and return the density's error on it."""

@@ -1,4 +1,8 @@
-"""A quadrature rule over the hyperparameters: a few evaluated points, weighted to have the posterior's moments."""
+"""A quadrature rule over the hyperparameters: a few evaluated points, weighted to have the posterior's moments.
+
+The weights w ≥ 0 minimise |Σ w·f(node) − E f| over functions f: the first two moments of the smooth coordinates, and
+further ones of each vague SD. Non-negative least squares leaves most of them at zero.
+"""
 
 from dataclasses import dataclass
 
@@ -12,9 +16,17 @@ from .exploration import Exploration
 from .importance import evenly_spread, resample
 
 DRAWS = 4000
-SPARE_POINTS = 500
-MOST_ADDED = 40
+"""As many as Stan's four chains give."""
+SPARE_POINTS, MOST_ADDED = 500, 40
+"""Sampled points that may become nodes where the evaluated ones do not serve. Each one added costs a factorisation."""
 MISFIT_PER_MOMENT = 0.02
+"""Relative to each moment's own scale. The effects' means and SDs then hold to about as much."""
+MASS_PRIORITY, MEAN_PRIORITY = 200.0, 100.0
+"""Against 1 for a second moment, so that the weights sum to one and the means hold almost exactly."""
+BLUR, SINKHORN_ROUNDS = 1.5, 20
+"""The squared distance, in posterior SDs, over which a draw may go to one node or another; and the rounds it takes."""
+DEEPEST_NODE = 8
+"""In log density below the top, plus one for each dimension."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +65,9 @@ class Nodes:
     def _assign(self, places: Floats) -> Integers:
         """A nearby node for each draw, such that nodes get their weights (Sinkhorn's optimal transport)."""
         cost = (self.places**2).sum(axis=1)[:, None] - 2 * self.places @ places.T
-        chance = np.exp(-np.minimum((cost - cost.min(axis=0)) / 1.5, 50))
+        chance = np.exp(-np.minimum((cost - cost.min(axis=0)) / BLUR, 50))
         scale = self.weights.copy()
-        for _ in range(20):
+        for _ in range(SINKHORN_ROUNDS):
             scale = self.weights / (chance @ (1 / (scale @ chance)))
         below = (np.tri(len(scale)) * scale) @ chance
         return (below[:-1] < evenly_spread(len(places)) * below[-1]).sum(axis=0)
@@ -80,7 +92,7 @@ def choose_nodes(integrator: Integrator, coordinates: Coordinates, exploration: 
         pool, places, np.sqrt(pool_hyper[:, variances]), np.sqrt(hyper[:, variances]), sample.weights
     )
     # A point far out would meet the moments with a tiny weight, but say little about the bulk.
-    top = max(point.height for point in exploration.points) - 8 - len(centre)
+    top = max(point.height for point in exploration.points) - DEEPEST_NODE - len(centre)
     usable = [k for k, point in enumerate(exploration.points) if point.height > top and point.evidence.converged]
     chosen, weights = _match(rows, goals, usable or [0], len(evidence))
     sites = [evidence[k].sites if k < len(evidence) else integrator.sites_at(pool_hyper[k]) for k in chosen]
@@ -93,8 +105,12 @@ def _moments(
     """The functions to integrate exactly, at each point of the pool, and their posterior means. Scale is priority."""
     dimension = places.shape[1]
     upper = upper_triangle(dimension)
-    rows = [np.full((1, len(places)), 200.0), 100 * places.T, (places[:, upper[0]] * places[:, upper[1]]).T]
-    goals = [np.array([200.0]), np.zeros(dimension), np.eye(dimension)[upper]]
+    rows = [
+        np.full((1, len(places)), MASS_PRIORITY),
+        MEAN_PRIORITY * places.T,
+        (places[:, upper[0]] * places[:, upper[1]]).T,
+    ]
+    goals = [np.array([MASS_PRIORITY]), np.zeros(dimension), np.eye(dimension)[upper]]
     # An effect scales with its SD, so the moments of any SD that the data leave vague must hold too.
     for values, at_points in zip(sample_sd.T, pool_sd.T, strict=True):
         values = np.minimum(values, at_points.max())

@@ -15,6 +15,9 @@ from .target import Target
 FEWEST_WANTED, AFFORDABLE_COST = 1000, 10
 """Where `Target.cost` is higher than this, fewer effective points are sought, down to the fewest."""
 LARGEST_CORRECTED_ERROR = 0.6
+"""An interpolant that is further off is no guide, and sampling starts again from the mode."""
+HARMLESS_LOSS = 0.002
+"""The share of the evaluations that may fail without moving an interval."""
 MOST_POINTS_EACH = 12
 """For each effective point. Hamiltonian chains need about as many."""
 
@@ -26,6 +29,17 @@ def sure_sample(target: Target, start: Proposal, rough: Sample, check: Check) ->
         if found[1].effective >= wanted / 2 and found[1].has_reliable_weights:
             break
     return found
+
+
+def plausible_losses(target: Target, sample: Sample) -> int:
+    """How many evaluations failed within the bulk of the posterior, if they are enough to have cut it short."""
+    if not target.lost:
+        return 0
+    shape = Proposal.fitted(sample.points, sample.flattened())
+    edge = shape.log_density(sample.points[resample(sample.weights, 200)]).min()
+    with np.errstate(all="ignore"):
+        count = int(np.sum(shape.log_density(np.array(target.lost)) > edge))
+    return count if count > HARMLESS_LOSS * target.evaluations else 0
 
 
 def _attempts(

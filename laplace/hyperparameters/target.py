@@ -37,6 +37,8 @@ class Target:
 
     def __init__(self, integrator: Integrator, coordinates: Coordinates) -> None:
         self.integrator, self.coordinates, self.evaluations = integrator, coordinates, 0
+        self.lost: list[Floats] = []
+        """The points at which `heights` found no evidence."""
 
     @property
     def cost(self) -> float:
@@ -60,6 +62,7 @@ class Target:
         """Unlike `visit_all`, it keeps no sites, so the points may be many."""
         found = map(self._evaluate, self.coordinates.evaluated(free))
         values = [evidence.value if evidence and evidence.converged else -np.inf for evidence in found]
+        self.lost += list(free[np.isinf(values)])
         return values + self.coordinates.log_prior(free)
 
     def heights_and_slopes(self, free: Floats) -> tuple[Floats, Floats]:
@@ -69,6 +72,7 @@ class Target:
             if point and point.evidence.converged:
                 heights[k] = point.height
                 slopes[k] += chain[k] @ point.evidence.gradient
+        self.lost += list(free[np.isinf(heights)])
         return heights, np.nan_to_num(slopes)
 
     def _evaluate(self, hyper: Floats, information: bool = False, slack: float = 0.0) -> Evidence | None:

@@ -8,6 +8,7 @@ from animalbayes.laplace.hyperparameters.chains import CrankNicolson, Hamiltonia
 from animalbayes.laplace.hyperparameters.importance import Proposal, adapt, pareto_shape
 from animalbayes.laplace.hyperparameters.refinement import Refinement
 from animalbayes.laplace.hyperparameters.tails import reach_tails
+from animalbayes.laplace.hyperparameters.target import Target
 from animalbayes.model.building.model import Model
 from animalbayes.results.summary import describe, summarise
 from scipy import special, stats
@@ -77,7 +78,7 @@ def corrupt(monkeypatch, error):
     true = Refinement._log_posterior
     monkeypatch.setattr(Refinement, "_log_posterior", lambda *given: true(*given) + error(given[-1]))
     monkeypatch.setattr(Refinement, "run", lambda self: None)
-    monkeypatch.setattr(sure_methods, "WANTED_EFFECTIVE", 1500)
+    monkeypatch.setattr(sure_methods, "WANTED_EFFECTIVE", 1000)
 
 
 ERRORS = {
@@ -145,3 +146,16 @@ def test_four_real_traits_with_three_terms_pass_their_diagnostics(shared):
         Model(formula, folder / "records.csv", pedigree=folder / "pedigree.csv").design, effects=False
     )
     assert not posterior.failures and posterior.diagnostics["effective_points"] > 1000
+
+
+def test_a_sure_method_that_loses_part_of_the_posterior_says_so(small, monkeypatch):
+    corrupt(monkeypatch, ERRORS["a false cliff"])
+    monkeypatch.setattr(sure_methods, "FEWEST_WANTED", 300)
+    monkeypatch.setattr(sure_methods, "WANTED_EFFECTIVE", 300)
+    evaluate = Target._evaluate
+
+    def failing(target, hyper, *options):
+        return None if target.evaluations > 200 and 0.2 < hyper[1] < 0.3 else evaluate(target, hyper, *options)
+
+    monkeypatch.setattr(Target, "_evaluate", failing)
+    assert "plausible values of the variances" in approximate(small[0], effects=False).failures[0]
