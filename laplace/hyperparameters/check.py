@@ -19,7 +19,7 @@ from .importance import Density, Proposal, Sample, finite_heights, resample
 from .tails import Spread
 from .target import Point, Target, heights_of
 
-TIME_SHARE = 0.08
+TIME_SHARE = 0.06
 """What the check of a regular posterior may add to a fit."""
 SAMPLING_COST = 10
 """Times the dimension squared: the rest of a fit, in the units of `Target.cost`."""
@@ -29,10 +29,10 @@ MOST_POINTS = 96
 """They measure the error to about a tenth of itself."""
 FEWEST_FOR_LEVEL, LARGEST_RATIO = 16, 2.0
 """With this many points, an error that they all share, up to this ratio, moves only the log evidence."""
-LONG_TAIL, TAIL_POINTS = 30, 6
+LONG_TAIL, TAIL_POINTS = 30, 4
 """The kurtosis above which a variance gets points of its own, and how many. A half-normal SD gives it 15."""
-TOLERANCE, TAIL_TOLERANCE = 0.04, 0.04
-"""Just under the 0.05 SD to which a mean or an SD is held. The first is for one direction."""
+TOLERANCE, TAIL_TOLERANCE = 0.04, 0.05
+"""A mean or an SD is held to 0.05 SD. The first is for one direction."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +46,13 @@ class Check:
     """The log of ∫ p / ∫ p̃."""
 
     @property
+    def excess(self) -> float:
+        """The larger error over its tolerance. One that is spread over more directions moves each marginal less."""
+        return max(self.error / (TOLERANCE * max(self.free.shape[1], 2) ** 0.6), self.tail_error / TAIL_TOLERANCE)
+
+    @property
     def passed(self) -> bool:
-        """An error that is spread over more directions moves each marginal less, so the tolerance grows with them."""
-        return self.error <= TOLERANCE * max(self.free.shape[1], 2) ** 0.6 and self.tail_error <= TAIL_TOLERANCE
+        return self.excess <= 1
 
 
 def check_size(target: Target, evaluations: int) -> int:
@@ -56,7 +60,7 @@ def check_size(target: Target, evaluations: int) -> int:
     dimension = target.coordinates.dimension
     affordable = TIME_SHARE * (evaluations + SAMPLING_COST * dimension**2 / target.cost)
     irregular = max(evaluations - REGULAR_EVALUATIONS * dimension, 0) / 2
-    return min(int(np.ceil(affordable + irregular)), MOST_POINTS)
+    return int(np.clip(round(affordable + irregular), 1, MOST_POINTS))
 
 
 def check_sample(
@@ -64,12 +68,16 @@ def check_sample(
 ) -> Check:
     """`sample` is of the interpolated `density` and has the values `hyper`.
 
-    Half of the `count` points are from it and half from the `proposals`, widened. Each long tail gets some more.
+    Half of the `count` points are from it and half from the `proposals`, widened. Each long tail gets some
+    more, which in a small check take the place of those.
     """
     rng, weights, coordinates = np.random.default_rng(target.evaluations), sample.weights, target.coordinates
     spread = Spread.of(hyper, weights)
     squares = spread.squares(hyper)
     tails = [k for k in coordinates.free_variances if weights @ squares[:, k] ** 2 > LONG_TAIL]
+
+    if count < FEWEST_FOR_LEVEL:
+        count = max(count - TAIL_POINTS * len(tails), min(count, 1))
 
     def emphases(values: Floats) -> Floats:
         """(1 + tails, points): the influence, and then each long-tailed variance's squared score."""

@@ -43,10 +43,13 @@ class Coordinates:
         self.scale, self._levels, self._crowding = self._measure()
         self.rough = self._rough_values()
         self.units = self._units()
+        self._log_unit = float(np.log(self.units).sum())
         self.start = design.parameters.to_free(self.rough) / self.units
         self._lowest, self._highest = self._box()
         residuals = np.flatnonzero(np.bincount(design.noise.position[design.noise.position != NO_RESIDUAL]))
-        self._floored = [k for k in residuals.tolist() if self._is_exact[k] and k not in self.positions]
+        self._floored = [
+            k for k in residuals.tolist() if self._is_exact[k] and not design.parameters.prior_of(k).free_positions
+        ]
 
     def _measure(self) -> tuple[Floats, Floats, Floats]:
         """For each variance: the mean that it gives a record for each unit, its levels, and its records per level."""
@@ -108,12 +111,8 @@ class Coordinates:
         return self._from_free(free)[0]
 
     def _from_free(self, free: Floats) -> tuple[Floats, Floats]:
-        hyper, jacobian = self._parameters.from_free(free * self.units)
-        return hyper, jacobian + np.log(self.units).sum()
-
-    def variances(self, free: Floats) -> Floats:
-        """Those that are estimated."""
-        return self.hyper(free)[..., self.free_variances]
+        hyper, jacobian = self._parameters.from_free(free * self.units if self._log_unit else free)
+        return hyper, jacobian + self._log_unit
 
     def log_prior(self, free: Floats) -> Floats:
         """The prior's density in free coordinates."""
@@ -128,13 +127,16 @@ class Coordinates:
         """Those, with covariances in place of correlations, as in the evidence's gradient."""
         return self.design.with_covariances(self.evaluated(free))
 
-    def natural_and_prior(self, free: Floats) -> tuple[Floats, Floats]:
-        """`natural` and `log_prior` of points (count, dimension), for little more than the cost of one."""
+    def evaluated_and_prior(self, free: Floats) -> tuple[Floats, Floats]:
+        """`evaluated` and `log_prior` of points (count, dimension), for little more than the cost of one."""
         hyper, jacobian = self._from_free(free)
         prior = self._parameters.log_density(hyper) + jacobian
-        if (outside := ((free < self._lowest) | (free > self._highest)).any(axis=1)).any():
+        if (free.min(axis=0, initial=np.inf) < self._lowest).any() or (
+            free.max(axis=0, initial=-np.inf) > self._highest
+        ).any():
+            outside = (self.clip(free) != free).any(axis=1)
             hyper[outside] = self.hyper(self.clip(free[outside]))
-        return self.design.with_covariances(self._floor(hyper)), prior
+        return self._floor(hyper), prior
 
     def _floor(self, hyper: Floats) -> Floats:
         for position in self._floored:

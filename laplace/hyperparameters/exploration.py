@@ -14,8 +14,10 @@ from .refinement import WANTED_EFFECTIVE, Refinement
 from .sure_methods import FEWEST_WANTED, plausible_losses, sure_sample
 from .target import Point, Target
 
-MOST_CHECKS, FEWEST_AFTER_FAILURE = 3, 32
-"""The points of a failed check go into the interpolant, which is then checked at new ones, and more of them."""
+MOST_CHECKS = 3
+"""The points of a failed check go into the interpolant, which is then checked at new ones."""
+CLEAR_FAILURE, FEWEST_AFTER_FAILURE = 2.0, 32
+"""After an error of this many tolerances, a check of fewer points could pass by luck."""
 PLAUSIBLE_DEPTH = 5
 """In log density, below the posterior's mean of it."""
 
@@ -64,20 +66,18 @@ def explore(integrator: Integrator, coordinates: Coordinates) -> Exploration:
 
 def _checked(refinement: Refinement, mode: Mode) -> tuple[Check, Floats]:
     """The last check, and the hyperparameters of the sample that it judged."""
-    target, checked = refinement.target, 0
+    target, checked, fewest = refinement.target, 0, 0
     for attempt in range(MOST_CHECKS):
         if attempt:
             refinement.restart()
         refinement.run()
-        refinement.enlarge()
-        hyper, proposals = target.coordinates.hyper(refinement.sample.points), [mode.proposal, refinement.proposal]
-        count = check_size(target, target.evaluations - checked)
-        # After a failure, a small check could pass by luck.
-        count = max(count, FEWEST_AFTER_FAILURE * attempt)
+        hyper, proposals = refinement.enlarge(), [mode.proposal, refinement.proposal]
+        count = max(check_size(target, target.evaluations - checked), fewest)
         check = check_sample(target, refinement.density, refinement.sample, hyper, proposals, count)
         checked += len(check.visited)
         if check.passed or refinement.is_spent:
             break
+        fewest += FEWEST_AFTER_FAILURE * (check.excess > CLEAR_FAILURE)
         refinement.learn(check.free, check.visited)
     return check, hyper
 

@@ -96,16 +96,16 @@ class Refinement:
             if moved <= 1.5 * self._tolerance or self.is_spent:
                 return
 
-    def enlarge(self) -> None:
-        """Bring the sample to `WANTED_EFFECTIVE` points."""
+    def enlarge(self) -> Floats:
+        """Bring the sample to `WANTED_EFFECTIVE` points, and return its hyperparameters."""
         self.proposal, self.sample = enlarge(self.proposal, self.sample, self.density, WANTED_EFFECTIVE, LARGEST_SAMPLE)
         if self.sample.effective < WANTED_EFFECTIVE or not self.sample.has_reliable_weights:
             self.sample = CrankNicolson(self.density, self.sample).sample(WANTED_EFFECTIVE // 2)
             self.proposal = Proposal.fitted(self.sample.points, self.sample.weights)
-        else:
-            self.sample = reach_tails(
-                self.proposal, self.sample, self.density, self.coordinates.variances, 2 * LARGEST_SAMPLE
-            )
+            return self.coordinates.hyper(self.sample.points)
+        watched = self.coordinates.hyper, self.coordinates.free_variances
+        self.sample, hyper = reach_tails(self.proposal, self.sample, self.density, *watched, 2 * LARGEST_SAMPLE)
+        return hyper
 
     def learn(self, free: Floats, visited: list[Point | None]) -> None:
         """Take in points that were evaluated elsewhere."""
@@ -125,7 +125,7 @@ class Refinement:
     def _frame(self, free: Floats, weights: Floats) -> None:
         """Fit the smooth coordinates, and their centre and covariance, to weighted points from the posterior."""
         hyper = self.coordinates.evaluated(free[resample(weights, min(len(weights), 64 * self.dimension))])
-        low, typical, high = np.quantile(hyper, [0.16, 0.5, 0.84], axis=0)
+        low, typical, high = np.sort(hyper, axis=0)[(len(hyper) * np.array([0.16, 0.5, 0.84])).astype(int)]
         noise = self.coordinates.noise(typical, (high - low) / 2, self._record_noise)
         self.smooth = partial(self.coordinates.smooth, noise=noise)
         places = self.smooth(self.coordinates.design.with_covariances(hyper))
@@ -162,8 +162,8 @@ class Refinement:
 
     def _log_posterior(self, fits: list[Interpolant], margin: float, smooth: Density, free: Floats) -> Floats:
         """The strata soar where an S is nearly singular, so the plain interpolant caps the one that builds on them."""
-        natural, prior = self.coordinates.natural_and_prior(free)
-        places = smooth(natural)
+        hyper, prior = self.coordinates.evaluated_and_prior(free)
+        places = smooth(natural := self.coordinates.design.with_covariances(hyper))
         if not self._strata or len(fits) == 1:
             return fits[0](places) + prior
         evidence = fits[0](places, self._strata.combine(fits[0].further, natural))

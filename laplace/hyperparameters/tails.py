@@ -33,11 +33,16 @@ class Spread(NamedTuple):
         return (values - self.mean) ** 2 * self.precision
 
 
-def reach_tails(proposal: Proposal, sample: Sample, density: Density, values: Density, most: int) -> Sample:
-    """`sample` is from `proposal`. It grows, to at `most` points, until the SDs of each of `values` hold."""
+def reach_tails(
+    proposal: Proposal, sample: Sample, density: Density, values: Density, watched: list[int], most: int
+) -> tuple[Sample, Floats]:
+    """`sample` is from `proposal`. It grows, to at `most` points, until the `watched` `values` have sure SDs.
+
+    Returns it with its values.
+    """
     parts, quantities = [(proposal, len(sample.weights))], values(sample.points)
     for count in FIRST_POINTS * 2 ** np.arange(MOST_PASSES):
-        squares = Spread.of(quantities, sample.weights).squares(quantities)
+        squares = Spread.of(own := quantities[:, watched], sample.weights).squares(own)
         errors = np.sqrt(sample.weights**2 @ (squares - 1) ** 2) / 2
         if errors.max(initial=0) <= LARGEST_SD_ERROR or len(sample.weights) + count > most:
             break
@@ -47,4 +52,4 @@ def reach_tails(proposal: Proposal, sample: Sample, density: Density, values: De
         points, heights = np.vstack([sample.points, added.points]), np.append(sample.heights, added.heights)
         mixture = np.logaddexp.reduce([np.log(size / len(points)) + part.log_density(points) for part, size in parts])
         sample, quantities = Sample(points, heights, heights - mixture), np.vstack([quantities, values(added.points)])
-    return sample
+    return sample, quantities

@@ -47,23 +47,23 @@ class Target:
         return (1 + size / ENTRIES_PER_OVERHEAD) * max(self.integrator.factorisations / self.evaluations, 1)
 
     def visit(self, free: Floats, *, information: bool = False, slack: float = 0.0) -> Point | None:
-        hyper, prior = self.coordinates.evaluated(free), float(self.coordinates.log_prior(free))
+        (hyper,), (prior,) = self.coordinates.evaluated_and_prior(free[None])
         evidence = self._evaluate(hyper, information, slack) if np.isfinite(prior) else None
-        return evidence and Point(free, evidence, evidence.value + prior)
+        return evidence and Point(free, evidence, float(evidence.value + prior))
 
     def visit_all(self, free: Floats) -> list[Point | None]:
-        found = map(self._evaluate, self.coordinates.evaluated(free))
+        hyper, priors = self.coordinates.evaluated_and_prior(free)
         return [
             Point(point, evidence, evidence.value + prior) if evidence and np.isfinite(prior) else None
-            for point, evidence, prior in zip(free, found, self.coordinates.log_prior(free).tolist(), strict=True)
+            for point, evidence, prior in zip(free, map(self._evaluate, hyper), priors.tolist(), strict=True)
         ]
 
     def heights(self, free: Floats) -> Floats:
         """Unlike `visit_all`, it keeps no sites, so the points may be many."""
-        found = map(self._evaluate, self.coordinates.evaluated(free))
-        values = [evidence.value if evidence and evidence.converged else -np.inf for evidence in found]
+        hyper, priors = self.coordinates.evaluated_and_prior(free)
+        values = [found.value if found and found.converged else -np.inf for found in map(self._evaluate, hyper)]
         self.lost += list(free[np.isinf(values)])
-        return values + self.coordinates.log_prior(free)
+        return values + priors
 
     def heights_and_slopes(self, free: Floats) -> tuple[Floats, Floats]:
         chain, slopes = jacobian(self.coordinates.natural, free), jacobian(self.coordinates.log_prior, free)

@@ -50,7 +50,7 @@ def test_a_thin_tail_that_rules_an_sd_is_sampled():
     grid = np.linspace(-4, 22, 20_000)[:, None]
     exact = describe(np.exp(grid), special.softmax(density(grid)))[1]
     proposal, first = adapt(Proposal.normal(np.zeros(1), np.eye(1)), density, 2048, passes=4)
-    sample = reach_tails(proposal, first, density, np.exp, 2**17)
+    sample = reach_tails(proposal, first, density, np.exp, [0], 2**17)[0]
     assert describe(np.exp(first.points), first.weights)[1] != pytest.approx(exact, rel=0.2)
     assert describe(np.exp(sample.points), sample.weights)[1] == pytest.approx(exact, rel=0.03)
 
@@ -115,9 +115,9 @@ def test_a_sound_interpolant_passes(small, monkeypatch):
     assert posterior.diagnostics["check_points"] > 0
 
 
-def test_an_easy_model_is_checked_at_two_points(shared):
+def test_an_easy_model_is_checked_at_little_cost(shared):
     diagnostics = approximate(Model.from_file(shared / "cases" / "island_size.toml").design).diagnostics
-    assert diagnostics["check_points"] == 2 and diagnostics["evaluations"] <= 10
+    assert 1 <= diagnostics["check_points"] <= 2 and diagnostics["evaluations"] <= 9
 
 
 @pytest.mark.parametrize("residual", [1e-8, 1e-13, 1e-30])
