@@ -77,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     validate = command("validate", "measure how well a model predicts animals whose records are held out")
     validate.add_argument("--folds", type=int, metavar="N", help="hold out each of this many random folds in turn")
     validate.add_argument("--youngest", type=float, metavar="SHARE", help="hold out this share of the youngest")
-    validate.add_argument("--by", metavar="COLUMN", help="the column that gives the folds, or the animals' ages")
+    validate.add_argument("--by", metavar="COLUMN", help="keep its groups together in the folds, or rank ages by it")
     validate.add_argument("--traits", metavar="T,T,...", type=_listed, help="hold out only these traits")
     scan = command("scan", "test each marker as a fixed effect, in a model with genotypes")
     scan.add_argument("--no-loco", dest="loco", action="store_false", help="keep each marker's chromosome in G")
