@@ -1,8 +1,8 @@
 """A model in one file, with no pickle and no need of the original files."""
 
 import pkgutil
+import sys
 from dataclasses import is_dataclass
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 from ...common.arrays import Floats
 from ...common.errors import InputError
-from ...common.runtime.packing import Builders, Packer, opened, read_header, unpack
+from ...common.runtime.packing import Packer, opened, read_header, unpack
 from ...structures.pedigree import Pedigree
 from . import migrations
 from .sources import Sources
@@ -36,7 +36,7 @@ def load_model(folder: Path) -> dict[str, Any]:
             header = read_header(arrays)
             check_format(folder, header["format_version"])
             packed = header["content"] if header["format_version"] == FORMAT_VERSION else migrations.model(header)
-            return unpack(packed, arrays, _builders())
+            return unpack(packed, arrays, _Builders(Sources=Sources, Pedigree=_pedigree))
     except InputError:
         raise
     except DAMAGE as error:
@@ -51,15 +51,17 @@ def check_format(folder: Path, found: Any) -> None:
         )
 
 
-@cache
-def _builders() -> Builders:
-    """By the class's name alone, so that a class may move."""
-    found: dict[str, Any] = {}
-    for package in (import_module(name, __package__) for name in PACKAGES):
-        for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            members = vars(import_module(entry.name)).items()
-            found |= {name: kind for name, kind in members if is_dataclass(kind) and kind.__module__ == entry.name}
-    return found | {"Sources": Sources, "Pedigree": _pedigree}
+class _Builders(dict[str, Any]):
+    """Finds a dataclass by its name alone, so that it may move. Modules that are imported already are tried first."""
+
+    def __missing__(self, name: str) -> Any:
+        packages = (import_module(package, __package__) for package in PACKAGES)
+        modules = [entry.name for own in packages for entry in pkgutil.iter_modules(own.__path__, f"{own.__name__}.")]
+        for module in sorted(modules, key=lambda module: module not in sys.modules):
+            kind = getattr(import_module(module), name, None)
+            if is_dataclass(kind) and kind.__module__ == module:
+                return self.setdefault(name, kind)
+        raise KeyError(name)
 
 
 def _pedigree(inbreeding: Floats, mendelian: Floats, **fields: Any) -> Pedigree:
