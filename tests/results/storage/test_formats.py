@@ -58,7 +58,7 @@ MODELS = {
     "hurdle": lambda: {"formula": ["k ~ animal(id)", "zero_probability ~ x"], "family": "hurdle_poisson"},
     "groups": lambda: {"formula": "y ~ animal(id)", "residual_by": "sex", "weights": "w"},
     "slopes": lambda: {"formula": "y ~ x + (1 + x|row)"},
-    "ar1": lambda: {"formula": "y ~ ar1(row)"},
+    "ar1": lambda: {"formula": "I(y + row) ~ ar1(row)"},
     "social": lambda: {"formula": "y ~ animal(id) + social(pen)"},
     "dominance": lambda: {"formula": "y ~ dominance(id) + sex_linked(id)", "heterogametic": "male"},
     "known": lambda: {"formula": "y ~ animal(id)", "priors": {"covariance[animal]": [[0.5]]}},
