@@ -14,7 +14,7 @@ functions {
   }
 }
 data {
-  array[{{ structure.shape | length }}] int {{ given(own("n_positions"), structure.shape) }};  // along {{ structure.axes | join(" and ") | comment }}
+  array[{{ structure.shape | length }}] int {{ given(own("n_positions"), np.array(structure.shape)) }};  // along {{ structure.axes | join(" and ") | comment }}
 {% if structure.shape | length > 1 %}
   array[{{ n }}] int {{ given(own("transposed"), np.arange(structure.size).reshape(structure.shape[::-1]).T.ravel() + 1) }};  // sorts the grid by its other axis
 {% endif %}
