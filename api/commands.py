@@ -84,7 +84,7 @@ def run_study(arguments: Namespace) -> int:
 
     with showing_progress(always=True):
         announce("Reading the study")
-        study = Study.from_file(arguments.source, **given(arguments, "replicates", "seed"))
+        study = Study.from_file(arguments.source, resuming=arguments.out, **given(arguments, "replicates", "seed"))
         result = study.run(arguments.out, **given(arguments, "workers", "scheduler"))
     print(f"{result}\n\nReport: {arguments.out / 'report.html'}")
     return report_failures(result.failures if len(result.failed) > MOST_FAILED * len(result.replicates) else ())

@@ -56,10 +56,6 @@ class Settings:
         values = [getattr(self, key) for key in COLUMN_KEYS]
         return list(dict.fromkeys(x for value in values if value for x in _values_of(value)))
 
-    @property
-    def size_column(self) -> Any:
-        return self.trials or self.exposure
-
 
 KEYS = (*(key.name for key in fields(Settings)), *TABLE_KEYS)
 

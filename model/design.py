@@ -16,14 +16,11 @@ import numpy as np
 from scipy import sparse
 
 from ..common.arrays import Floats, Integers
-from .families.base import Family
-from .parameters.covariance import Covariance as Covariance
+from .parameters.covariance import Covariance
 from .parameters.hyperparameters import Parameters
 from .parameters.priors import Prior
 from .response import Response
-from .term import Groups as Groups
-from .term import Term as Term
-from .term import ZeroSum as ZeroSum
+from .term import Term
 
 type Role = Literal["animal", "sire", "maternal", "social", "other", "residual"]
 """It follows from the kind of term alone."""
@@ -125,18 +122,10 @@ class Design:
     def priors(self) -> tuple[Prior, ...]:
         return self.parameters.priors
 
-    @property
-    def family(self) -> Family:
-        return self.responses[0].family
-
     @cached_property
     def is_gaussian(self) -> bool:
         """Whether every observation is its own latent value, which makes the effects' posterior exactly normal."""
         return all(response.family.is_exact for response in self.responses) and not self.censoring.any()
-
-    @property
-    def is_binary(self) -> bool:
-        return self.family.size_key == "trials" and bool((self.size == 1).all())
 
     @property
     def is_multivariate(self) -> bool:
@@ -183,9 +172,6 @@ class Design:
         if self.correlations:
             values[..., start : start + len(self.correlations)] *= np.sqrt(hyper[..., self.correlated_pairs].prod(-1))
         return values
-
-    def family_parameter(self, hyper: Floats) -> Floats:
-        return self.responses[0].parameter(hyper)
 
     def residual_matrix(self, hyper: Floats) -> Floats:
         """The residual covariance among the traits, (..., traits, traits): of the first group, at a weight of 1."""

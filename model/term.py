@@ -60,9 +60,6 @@ class Term:
         total = sum(matrix @ values for matrix, values in zip(self.matrices, columns, strict=True))
         return np.reshape(np.transpose(total), (*effects.shape[:-2], -1))
 
-    def incidence(self) -> list[sparse.csr_array]:
-        return list(self.matrices)
-
     @cached_property
     def level(self) -> Integers:
         """(observations, components): the first level in each row of each Z, and 0 in an empty row."""

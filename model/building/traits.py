@@ -36,10 +36,6 @@ class Trait:
     overdispersion: bool = True
     owner: int | None = None
 
-    @property
-    def size_column(self) -> str | None:
-        return self.columns.get(self.family.size_key or "")
-
 
 def make_traits(formula: Formula, settings: Settings) -> list[Trait]:
     sides = [(response, equation) for equation in formula.equations for response in equation.responses]

@@ -8,7 +8,6 @@ from functools import lru_cache
 from ...common.errors import InputError
 from ...common.limits import check_limit
 from .expressions import NAME, QUOTED, Expression, parse_expression
-from .terms import GENETIC_KINDS as GENETIC_KINDS
 from .terms import KINDS, Equation, Formula, Linear, RandomTerm, factor_column
 from .terms import Product as Product
 
