@@ -30,7 +30,9 @@ def summarise_effects(source: SampledEffects, *, marginals: bool) -> tuple[dict[
         described += [_describe(block) for block in _blocks(table[divide:])]
     mean, variance, log_mean = np.concatenate(pointwise).T
     hyper = source.hyper[source.available]
-    criteria = deviance_criteria(design, hyper, eta=passes.eta, mean=mean, variance=variance, log_mean=log_mean)
+    criteria = deviance_criteria(
+        design, hyper, np.ones(len(hyper)), eta=passes.eta, mean=mean, variance=variance, log_mean=log_mean
+    )
     found: dict[str, Any] = {"criteria": {**criteria, "loo": loo.deviance, "log_evidence": None}}
     parts = np.split(np.concatenate(described), np.cumsum([np.prod(shape) for shape in passes.shapes], dtype=int))
     tables = [part.reshape(*shape, -1).swapaxes(0, 1) for part, shape in zip(parts, passes.shapes, strict=False)]
