@@ -19,7 +19,7 @@ from .evidence import Evidence, Fitted, Integrator
 TOLERANCE = 4e-3
 """On the squared error of the gradient, per posterior SD."""
 COUPLED_SHARE = 0.025
-"""Of that tolerance, for sites with correlated residuals. They converge slowly, so an update understates their error."""
+"""Of that tolerance, for sites with correlated residuals: they converge slowly, so updates understate their error."""
 MOST_SWEEPS = 150
 ROUGH_MODE = 0.02
 """Newton's squared step per observation at which the mode is a good enough start."""

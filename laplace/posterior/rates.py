@@ -43,7 +43,7 @@ def _log_mean_exponential(fitted: Fitted, trait: int, tilts: bool) -> Floats:
     logs = latents.mean + latents.variance / 2
     for match in latents.matches if tilts else ():
         if latents.records.likelihood.design.trait[match.block.rows[0, 0]] == trait:
-            gain = match.moved(latents.records.hyper, 0, 1.0).log_mass - match.tilt.log_mass
+            gain = match.moved(latents.records.hyper, np.eye(len(match.block.rows), 1)).log_mass - match.tilt.log_mass
             logs[match.block.rows[0]] = match.cavity.mean[0] + match.cavity.covariance[0, 0] / 2 + gain
     return logs
 

@@ -13,16 +13,16 @@ they are well known, and otherwise as a curve through all the nodes.
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from ...common.algebra.threads import each
 from ...common.arrays import Floats, Integers, upper_triangle
-from ...model.sites.records import Latents
 from ..hyperparameters.exploration import Exploration
 from ..hyperparameters.importance import resample
 from ..hyperparameters.support_points import Nodes
 from ..likelihood.evidence import Fitted, Integrator
-from .clusters import Clusters, WithinRecords, find_clusters, latent_rows
+from .clusters import Clusters, find_clusters, latent_rows
+from .skewness import Skewness
 
 ROWS = 32
 """For each trait. Their sampling error is a small part of a correction that is itself small."""
@@ -36,7 +36,6 @@ RIDGE = 0.02
 """It sets to zero any curvature that the nodes do not determine."""
 TAIL = 0.015
 """The posterior's mass beyond each of two further points, about 2.2 SDs out."""
-STEP_IN_SDS = 0.15
 
 
 def correct_for_skew(integrator: Integrator, exploration: Exploration, nodes: Nodes) -> Exploration:
@@ -69,63 +68,47 @@ class _Remainder:
 
     def __init__(self, integrator: Integrator) -> None:
         self._integrator = integrator
-        self._chosen: tuple[list[Clusters], Integers, Floats] | None = None
+        self._chosen: tuple[list[Clusters], Floats] | None = None
 
     def at(self, hyper: Floats, sites: Floats) -> tuple[float, float]:
         """The parts of log Z − log Z_EP between clusters and within them."""
         integrator = self._integrator
         fitted = integrator.fitted(integrator.model, hyper, sites)
-        skew, covered = skewness(fitted.latents), np.zeros(len(fitted.latents.eta))
-        self._chosen = self._chosen or (find_clusters(fitted, skew), *_choose_rows(skew, integrator.design.trait))
-        clusters, rows, weights = self._chosen
-        for part in (*clusters, *_own_sites(fitted)):
-            covered += np.bincount(part.members, part.expanded(fitted, skew), len(skew))
-        between = weights @ (pair_sums(fitted, skew, rows) - covered[rows])
+        skewness = Skewness.of(fitted.latents)
+        skew = skewness.by_site(skewness.weights)
+        self._chosen = self._chosen or (find_clusters(fitted, skew), _choose_sites(skewness, integrator.design.trait))
+        clusters, weights = self._chosen
+        terms = np.flatnonzero(weights[skewness.sites])
+        between = weights[skewness.sites[terms]] @ pair_sums(fitted, skewness, terms)
+        between -= sum(weights[part.members] @ part.expanded(fitted, skew) for part in clusters)
         return float(between), sum(part.integrated(fitted) for part in clusters)
 
 
-def skewness(latents: Latents) -> Floats:
-    """Of each tilted distribution. Its third cumulant is the derivative of its variance in its natural shift."""
-    skew = np.zeros(len(latents.eta))
-    for match in latents.matches:
-        for axis, rows in enumerate(match.block.rows):
-            variance, reach = np.maximum(latents.variance[rows], 1e-12), match.cavity.covariance[axis]
-            step = STEP_IN_SDS / np.sqrt(variance)
-            up, down = (match.moved(latents.records.hyper, axis, move).curvature for move in (step, -step))
-            skew[rows] = np.einsum("an,abn,bn->n", reach, up - down, reach) / (2 * STEP_IN_SDS * variance)
-    return skew
+def pair_sums(fitted: Fitted, skewness: Skewness, terms: Integers) -> Floats:
+    """Each of these terms' half of its pairs with other sites, for the correlation that comes through the effects."""
+    matrix = sparse.csr_array(skewness.directions @ latent_rows(fitted))
 
-
-def pair_sums(fitted: Fitted, skew: Floats, rows: Integers) -> Floats:
-    """Each of these observations' half of its pairs' terms, as far as their correlation comes through the effects."""
-    matrix, scaled = latent_rows(fitted), skew / np.maximum(fitted.latents.variance, 1e-12) ** 1.5
-
-    def pair_sum(row: int) -> float:
-        own, load = slice(*matrix.indptr[row : row + 2]), np.zeros(matrix.shape[1])
+    def pair_sum(term: int) -> float:
+        own, load = slice(*matrix.indptr[term : term + 2]), np.zeros(matrix.shape[1])
         load[matrix.indices[own]] = matrix.data[own]
-        covariance = matrix @ fitted.conditional.covariance_times(load)
-        covariance[row] = 0
-        return scaled[row] * ((covariance * covariance) @ (covariance * scaled)) / 12
+        correlation = matrix @ fitted.conditional.covariance_times(load)
+        correlation[skewness.sites == skewness.sites[term]] = 0
+        return skewness.weights[term] * ((correlation * correlation) @ (correlation * skewness.weights)) / 12
 
-    return np.array(each(pair_sum, rows.tolist(), len(skew)))
-
-
-def _own_sites(fitted: Fitted) -> list[WithinRecords]:
-    """The two latent values of one site are no pair, since EP has matched them together."""
-    pairs = fitted.latents.records.likelihood.pairs
-    return [WithinRecords.of(fitted, own[0, 1]) for own in pairs if len(own) == 2]
+    return np.array(each(pair_sum, terms.tolist(), matrix.shape[0]))
 
 
-def _choose_rows(skew: Floats, trait: Integers) -> tuple[Integers, Floats]:
-    """A systematic sample in order of skewness, which the order of the records cannot change, and its weights."""
-    skewed = np.flatnonzero(skew)
+def _choose_sites(skewness: Skewness, trait: Integers) -> Floats:
+    """By observation, the weights of a systematic sample by skewness, which the records' order cannot change."""
+    size = skewness.by_site(np.abs(skewness.weights))
+    skewed = np.flatnonzero(size)
     count = ROWS * len(np.unique(trait[skewed]))
     if len(skewed) <= count:
-        return skewed, np.ones(len(skewed))
-    order = skewed[np.lexsort((skew[skewed], trait[skewed]))]
-    chance = np.abs(skew[order]) + 0.1 * np.abs(skew[order]).mean()
+        return (size > 0).astype(float)
+    order = skewed[np.lexsort((skewness.by_site(skewness.weights)[skewed], trait[skewed]))]
+    chance = size[order] + 0.1 * size[order].mean()
     chosen = resample(chance, count)
-    return order[chosen], chance.sum() / chance[chosen] / count
+    return np.bincount(order[chosen], chance.sum() / chance[chosen] / count, len(size))
 
 
 def _linear(places: Floats) -> Floats:

@@ -47,10 +47,10 @@ class Match:
         inverse = _inverse_of_identity_plus(product(curvature, self.cavity.covariance))[0]
         return -product(inverse, curvature), apply(inverse, self.tilt.slope - apply(curvature, self.cavity.mean))
 
-    def moved(self, hyper: Floats, axis: int, distance: Floats | float) -> Tilt:
-        """The tilt once the cavity is multiplied by exp(distance · l[axis]), which moves its mean."""
+    def moved(self, hyper: Floats, force: Floats) -> Tilt:
+        """The tilt once the cavity is multiplied by exp(force'l), which moves its mean."""
         cavity, guess = (
-            Normal(normal.mean + distance * normal.covariance[axis], normal.covariance)
+            Normal(normal.mean + apply(normal.covariance, force), normal.covariance)
             for normal in (self.cavity, self.marginal)
         )
         return self.block.tilt(hyper, cavity, guess)

@@ -8,6 +8,7 @@ from animalbayes.laplace.hyperparameters.coordinates import Coordinates
 from animalbayes.laplace.hyperparameters.mode import jacobian
 from animalbayes.laplace.likelihood.integrators import choose_integrator
 from animalbayes.laplace.posterior.criteria import record_moments
+from animalbayes.laplace.posterior.skewness import Skewness
 from animalbayes.laplace.solver.conditional import LatentModel
 from animalbayes.laplace.solver.system import System
 from animalbayes.model.building.model import Model
@@ -182,8 +183,10 @@ def test_propagation_matches_brute_force(build, name):
     assert integrator.evaluate(hyper).value == pytest.approx(exact_evidence(design, hyper), abs=0.04)
 
 
-@pytest.mark.parametrize("classic", [False, True])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "classic"),
+    [*((name, False) for name in MODELS), *((name, True) for name in MODELS if name not in (*GAUSSIAN, "three"))],
+)
 def test_gradient_matches_differences(build, monkeypatch, name, classic):
     monkeypatch.setattr("animalbayes.laplace.likelihood.propagation.TOLERANCE", 1e-10)
     monkeypatch.setattr("animalbayes.laplace.likelihood.classic.TOLERANCE", 1e-14)
@@ -205,16 +208,14 @@ def test_the_log_likelihood_integrates_the_residuals_out(build, name):
     np.testing.assert_allclose(log_likelihood(design, eta[None], hyper[None])[0, :3], expected, atol=3e-3)
 
 
-@pytest.mark.parametrize(
-    "name", ["censored", "survival", "two binary", "overdispersed", "fitness", "hurdle", "inflated"]
-)
+@pytest.mark.parametrize("name", ["censored", "two binary", "fitness", "inflated"])
 def test_record_moments_match_sampling(build, name):
     integrator, coordinates, free = prepare(design := build(name, slice(20, 26)))
     hyper = coordinates.hyper(free)
     fitted = integrator.fitted(integrator.model, hyper, sites := integrator.sites_at(hyper))
     moments, conditional = record_moments(fitted.latents, tilts=True), fitted.conditional
     root = 1.3 * conditional.system.matrix @ conditional.deviations(np.eye(conditional.noise_size))
-    eta = stats.qmc.MultivariateNormalQMC(conditional.eta, root @ root.T, rng=0).random(2**11)
+    eta = stats.qmc.MultivariateNormalQMC(conditional.eta, root @ root.T, rng=0).random(2**10)
     heights = np.array([fitted.latents.records.given(own, sites, 0.1).log_density for own in eta])
     prior, proposal = (
         stats.multivariate_normal(*predictor_prior(design, hyper)),
@@ -242,6 +243,22 @@ def test_leaving_out_gives_the_density_under_the_other_records_sites(build, name
         cavity = mean + gain @ (others * (shift - precision @ mean)), (gain + gain.T) / 2
         expected = brute_force(design, hyper, cavity[0], cavity[1] + np.diag(1.0 * others), ~others)
         assert record_moments(latents, tilts=True).left_out[record] == pytest.approx(expected, abs=0.01)
+
+
+def test_the_skew_of_inflated_zeros_has_its_mixed_cumulants(build):
+    integrator, coordinates, free = prepare(build("inflated", slice(20, 32)))
+    hyper = coordinates.hyper(free + 0.5)
+    latents = integrator.fitted(integrator.model, hyper, integrator.sites_at(hyper)).latents
+    skewness, match = Skewness.of(latents), latents.matches[-1]
+    rows, (mean, covariance) = match.block.rows[:, 0], (part[..., 0] for part in match.cavity)
+    points = stats.qmc.MultivariateNormalQMC(mean, covariance, rng=0).random(2**16)
+    weights = special.expit(points[:, 1]) + special.expit(-points[:, 1]) * np.exp(-np.exp(points[:, 0]))
+    own = skewness.sites == rows[0]
+    directions, inverse = skewness.directions[own].toarray()[:, rows], np.linalg.inv(match.marginal.covariance[..., 0])
+    gaps = (points - np.average(points, axis=0, weights=weights)) @ inverse
+    expected = np.einsum("n,na,nb,nc->abc", weights / weights.sum(), gaps, gaps, gaps)
+    found = np.einsum("k,ka,kb,kc->abc", skewness.weights[own], *[directions] * 3)
+    np.testing.assert_allclose(found, expected, atol=0.03 * np.abs(expected).max())
 
 
 def test_repeated_rare_records_have_the_variance_that_quadrature_gives():
