@@ -39,8 +39,8 @@ def likelihood_ratios(
     for position in positions:
         term = next(term for term in design.terms if position in term.covariance.variances)
         block, own = term.covariance, term.covariance.variances.index(position)
-        lost = [block.position(own, other) for other in range(block.size) if other != own]
-        lost = np.intersect1d([*lost, *(term.positions if block.size == 1 else ())], space.positions).astype(int)
+        partners = [block.position(own, other) for other in range(block.size) if other != own]
+        lost = np.intersect1d([*partners, *(term.positions if block.size == 1 else ())], space.positions).astype(int)
         start = space.values(space.start)
         # Near the full maximum, but off any boundary of it.
         start[space.positions] += 0.9 * (best.values - start)[space.positions]

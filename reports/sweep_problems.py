@@ -85,7 +85,9 @@ def make_problem(seed: int) -> Problem:
     effects = [Effect("animal", "animal(id)", root, animal, ones)]
     if kind == "slopes":
         # The shares of correlated slopes are defined about the covariate's mean, which for x is zero.
-        choices = [{"x": x}] if prior == "shares" else [{"x": x}, {"sex[T.M]": sex}, {"x": x, "sex[T.M]": sex}]
+        choices: list[dict[str, Floats]] = (
+            [{"x": x}] if prior == "shares" else [{"x": x}, {"sex[T.M]": sex}, {"x": x, "sex[T.M]": sex}]
+        )
         if rng.random() < 0.25:
             effects = [Effect("animal", "animal(1 + x|id)", root, animal, np.c_[ones, x], ("Intercept", "x"))]
         if len(effects[0].slopes) == 1 or rng.random() < 0.4:

@@ -154,7 +154,7 @@ def _describe(values: Floats, weights: Floats) -> list[float]:
 
 def _importance_sample(exact: Exact, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The proposal is adapted from a wide start under tempered weights, and then held fixed for the sample."""
-    mixture, settled = [(1.0, np.zeros(exact.dimension), 1.5 * np.eye(exact.dimension))], 0
+    mixture, settled = [(1.0, np.zeros(exact.dimension), 1.5 * np.eye(exact.dimension))], 0.0
     while settled < 3:
         points, ratios = _draw(exact, mixture, rng)
         power = 1.0
@@ -168,7 +168,7 @@ def _importance_sample(exact: Exact, rng: np.random.Generator) -> tuple[Floats, 
         own = np.arange(exact.dimension) == k
         wide = np.where(own | own[:, None], np.diag(own), whole)
         mixture.append((0.08, np.where(own, max(centre[k] + 1, 0.7), centre), np.linalg.cholesky(wide)))
-    batches = []
+    batches: list[tuple[Floats, Floats]] = []
     while len(batches) < MOST_BATCHES:
         batches.append(_draw(exact, mixture, rng))
         weights = special.softmax(np.concatenate([batch[1] for batch in batches]))

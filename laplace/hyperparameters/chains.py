@@ -33,7 +33,8 @@ class Chains(ABC):
     longest_step: float
 
     def __init__(self, density: Density, rough: Sample) -> None:
-        self.density, self.rng, self.step = density, np.random.default_rng(0), 0.3
+        self.density, self.rng = density, np.random.default_rng(0)
+        self.step: float = 0.3
         weights = rough.flattened()
         starts = resample(weights, self.count)
         self.points, self.heights = rough.points[starts], rough.heights[starts]
@@ -58,7 +59,7 @@ class Chains(ABC):
             with np.errstate(all="ignore"):
                 accepted = self._move().mean()
             if tune:
-                self.step = min(self.step * np.exp(accepted - self.acceptance), self.longest_step)
+                self.step = min(self.step * float(np.exp(accepted - self.acceptance)), self.longest_step)
             states.append((self.points, self.heights))
         return states
 

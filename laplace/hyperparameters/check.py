@@ -89,7 +89,7 @@ def check_sample(
         # In order of emphasis, so that the bulk and the far tail each get their share.
         order = np.argsort(row) if size > 1 else np.arange(len(row))
         drawn.append(sample.points[order[resample((weights * row)[order], size, rng.random())]])
-    shares = np.bincount(np.arange(count - own[0]) % len(proposals))
+    shares = np.bincount(np.arange(count - own[0]) % len(proposals)).tolist()
     wide = [(each.widened(1 + coordinates.dimension**-0.5), n) for each, n in zip(proposals, shares, strict=False)]
     free = np.vstack([*drawn, *(each.draw(n, rng) for each, n in wide)])
 

@@ -73,6 +73,7 @@ def find_mode(target: Target) -> Mode:
 
 def _local_model(point: Point, coordinates: Coordinates) -> tuple[Floats, Floats]:
     """The gradient of the log posterior in free coordinates, and a positive definite curvature."""
+    assert point.evidence.information is not None
     chain = jacobian(coordinates.natural, point.free)
     around = point.free + 1e-2 * np.vstack([np.zeros(len(chain)), np.eye(len(chain))])
     slopes = jacobian(coordinates.log_prior, around)

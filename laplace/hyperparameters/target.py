@@ -49,7 +49,7 @@ class Target:
     def visit(self, free: Floats, *, information: bool = False, slack: float = 0.0) -> Point | None:
         (hyper,), (prior,) = self.coordinates.evaluated_and_prior(free[None])
         evidence = self._evaluate(hyper, information, slack) if np.isfinite(prior) else None
-        return evidence and Point(free, evidence, float(evidence.value + prior))
+        return Point(free, evidence, float(evidence.value + prior)) if evidence else None
 
     def visit_all(self, free: Floats) -> list[Point | None]:
         hyper, priors = self.coordinates.evaluated_and_prior(free)
