@@ -27,6 +27,8 @@ class Eigenbasis:
     contrasts: Floats
     response: Floats
     rotation: Floats
+    gain: float
+    """About how much `rotation` would scale a sum of squares if there were no covariates."""
 
     @classmethod
     def of(cls, model: WorkingModel) -> "Eigenbasis":
@@ -45,14 +47,13 @@ class Eigenbasis:
         response = root * model.response
         response = contrasts.T @ (response - basis @ (basis.T @ response))
         contrasts *= root[:, None]
-        return cls(model, values, contrasts, response, (model.carrier.T.astype(precision) @ contrasts).T)
+        gain = float(np.mean((model.carrier**2).T @ root**2))
+        return cls(model, values, contrasts, response, (model.carrier.T.astype(precision) @ contrasts).T, gain)
 
     def rotate(self, markers: Integers) -> Floats:
         """(markers, contrasts), with zeros for a marker that the covariates explain."""
         centred = self.model.centred(markers).astype(self.rotation.dtype, copy=False)
         rotated = centred.T @ self.rotation.T
-        typical = (
-            np.einsum("ij,ij", self.rotation, self.rotation) / len(centred) * np.einsum("ij,ij->j", centred, centred)
-        )
+        typical = self.gain * np.einsum("ij,ij->j", centred, centred)
         rotated[np.einsum("ij,ij->i", rotated, rotated) <= CONFOUNDED * typical] = 0
         return rotated

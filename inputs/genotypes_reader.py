@@ -50,9 +50,9 @@ class GenomicFile:
     def genotypes(self, source: Source | None = None) -> Genotypes:
         """Those of `structure.genotyped`, in that order. After loading they are read again, from `source` if given."""
         if source is not None or "_genotypes" not in vars(self):
-            remedy = "A saved fit does not hold them: give the same ones again, as genotypes=..."
+            remedy = "A saved fit does not hold them. Pass them as genotypes=..., to its method or to model.replace."
             if source is None and not (self.path and Path(self.path).is_file()):
-                raise InputError(f"The genotypes {self.path or self.name} are no longer there. {remedy}")
+                raise InputError(f"The genotypes in {self.path or 'the frame'} are no longer there. {remedy}")
             found = read_genotypes(str(self.path) if source is None else source)
             if found.file_hash != self.file_hash:
                 raise InputError(f"{found.name} is not as the genotypes were when the model was made. {remedy}")

@@ -61,7 +61,7 @@ def test_bslmm_predicts_over_the_folds(mice, answers):
     for left_out in range(1, 6):
         values = ab.bslmm(mice.replace(data=records[fold != left_out])).breeding_values()["mean"]
         correlations.append(np.corrcoef(values[records.id[fold == left_out]], records.cd8[fold == left_out])[0, 1])
-    print(correlations)
+    print(np.mean(correlations))
     assert np.mean(correlations) >= 0.71
 
 

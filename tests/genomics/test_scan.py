@@ -92,6 +92,17 @@ def test_units_change_nothing_and_a_marker_in_the_formula_is_not_tested(herd, re
     assert np.isnan(result.table.p["m40"]) and "'m40'" in result.notes[-1]
 
 
+@pytest.mark.parametrize("terms", ["", " + (1|pen)"])
+def test_a_marker_may_explain_all_of_the_trait_or_be_all_explained(herd, records, terms):
+    model = ab.Model(f"y ~ animal(id){terms}", records.assign(y=herd.dosages[:, 40]), genotypes=herd.bed())
+    best = ab.scan(model).top().iloc[0]
+    assert best.name == "m40" and best.effect == pytest.approx(1) and best.p < 1e-100
+    twice = pd.concat([records, records.assign(y=records.age / 50)])
+    model = model.replace(formula=f"y ~ C(id) + animal(id){terms}", data=twice)
+    with pytest.raises(ab.InputError, match="No marker varies"):
+        ab.scan(model)
+
+
 def test_a_count_trait_is_scanned_as_its_full_fit_would_find(herd, records):
     rng = np.random.default_rng(3)
     counts = rng.poisson(np.exp(0.5 + 0.4 * herd.polygenic(rng) + 0.2 * herd.dosages[:, 40]))
