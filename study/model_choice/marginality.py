@@ -1,7 +1,7 @@
 """Which terms of a formula may be left out while the others stay."""
 
 from ...model.formula.expressions import Expression
-from ...model.formula.grammar import Formula, Product
+from ...model.formula.terms import Formula, Product
 
 
 def removable_terms(formula: Formula) -> list[str]:
