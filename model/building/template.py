@@ -17,7 +17,8 @@ class Template:
     """
 
     def __init__(self, assembly: Assembly) -> None:
-        self.design, self._specified, self._pinned = assembly.design, assembly.specified, assembly.pinned
+        self.design, self._specified = assembly.design, assembly.specified
+        self._pinned = replace(assembly.pinned, fixed_columns=frozenset(self.design.fixed.names))
         encoder = assembly.encoder
         self._priors = PriorSettings(encoder.reader.settings.priors)
         self._encoder = encoder if any(part.descriptions for part in encoder.fixed) else None

@@ -60,6 +60,7 @@ def measure(run: Run) -> pd.DataFrame:
     gaussian = Job(f"Gaussian, {len(records):,} records", records, {"pedigree": pedigree})
     records = records_at(pedigree, 0.4, family="binomial", link="probit")
     binary = Job(f"binary, {len(records):,} records", records, {"pedigree": pedigree}, family="binomial", link="probit")
+    binary = replace(binary, half_normal=1.5)
     peer = {"MCMCglmm": mcmcglmm} if is_installed("MCMCglmm") else {}
     stan: Programs = {"stan": partial(ours, "stan"), **peer}
     others: Programs = {"stan-marginal": partial(ours, "stan-marginal"), "dense Stan": dense}

@@ -40,10 +40,12 @@ read_table <- function(path, classes) {
 }
 
 # The inverse relationship matrix with ids as row names, and the seconds inverseA took.
-read_inverse <- function(job) {
+# With `prune`, it has only the `recorded` animals and the ancestors that link them.
+read_inverse <- function(job, recorded) {
   if (!is.null(job$pedigree)) {
     pedigree <- read_table(job$pedigree, "character")[c("id", "dam", "sire")]
     loadNamespace("MCMCglmm") # so that loading is not timed
+    if (isTRUE(job$prune)) pedigree <- MCMCglmm::prunePed(pedigree, recorded, make.base = TRUE)
     run <- timed(MCMCglmm::inverseA(pedigree))
     return(list(matrix = run$value$Ainv, seconds = run$wall))
   }
@@ -89,7 +91,8 @@ build_model <- function(job) {
   if (job$family == "binomial" && !all(data[[job$response]] %in% 0:1)) {
     stop("a binomial response must be 0 or 1")
   }
-  inverse <- read_inverse(job)
+  genetic <- vapply(Filter(function(term) term$genetic, job$terms), `[[`, "", "column")
+  inverse <- read_inverse(job, na.omit(unique(unlist(records[complete, genetic]))))
   terms <- lapply(job$terms, build_term, records[complete, , drop = FALSE], inverse$matrix)
   names(terms) <- paste0("term", seq_along(terms))
   data[names(terms)] <- lapply(terms, `[[`, "level")

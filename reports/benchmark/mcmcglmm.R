@@ -14,7 +14,9 @@ summarise_draws <- function(draws) {
 
 job <- read_job()
 gaussian <- job$family == "gaussian"
-if (job$variance_prior$kind != "inv_gamma") stop("MCMCglmm jobs need an inv_gamma prior")
+expanded <- job$variance_prior$kind == "half_normal"
+if (gaussian && expanded) stop("MCMCglmm has no half-normal prior for a residual")
+job$prune <- TRUE
 # MCMCglmm's logit family adds a normal residual, which makes it a different model.
 if (!gaussian && job$link != "probit") stop("binomial MCMCglmm jobs need the probit link")
 model <- build_model(job)
@@ -22,7 +24,12 @@ keys <- names(model$terms)
 inverses <- Filter(Negate(is.null), lapply(model$terms, `[[`, "inverse"))
 
 # In one dimension the inverse Wishart (V, nu) is the inverse gamma (nu / 2, nu V / 2).
-wishart <- with(job$variance_prior, list(V = scale / shape, nu = 2 * shape))
+# Parameter expansion gives the SD a half-t prior, which with many degrees of freedom is the half-normal.
+wishart <- with(job$variance_prior, if (expanded) {
+  list(V = 1, nu = 1000, alpha.mu = 0, alpha.V = scale^2)
+} else {
+  list(V = scale / shape, nu = 2 * shape)
+})
 n_fixed <- ncol(model.matrix(model$fixed, model$data))
 prior <- list(
   B = list(mu = numeric(n_fixed), V = diag(job$beta_sd^2, n_fixed)),

@@ -5,9 +5,9 @@ from functools import partial
 import pandas as pd
 
 from ..page import Page, Run, estimate
-from . import against_inla, against_mcmc, cases, features, processes
+from . import against_gemma, against_inla, against_mcmc, cases, features, processes
 
-MCMC_TARGETS = {("stan", "Gaussian"): 10, ("stan", "binary"): 5, ("stan-marginal", "Gaussian"): 100}
+MCMC_TARGETS = {("stan", "Gaussian"): 20, ("stan", "binary"): 20, ("stan-marginal", "Gaussian"): 100}
 
 
 def met(value: float, target: float) -> str:
@@ -63,7 +63,8 @@ def mcmc_section(page: Page) -> None:
     page.text(
         f"""Bulk effective draws of h² per CPU second, with warm-up and without compilation, on the island pedigree:
         medians over three seeds. The binary trait has the probit link, and is MCMCglmm's threshold model. MCMCglmm runs
-        {against_mcmc.ITERATIONS:,} iterations, of which {against_mcmc.BURN_IN:,} are burn-in. "Dense Stan" is the
+        {against_mcmc.ITERATIONS:,} iterations, of which {against_mcmc.BURN_IN:,} are burn-in, on the pedigree as
+        `prunePed` leaves it, and with parameter expansion on the binary trait. "Dense Stan" is the
         workshop's form, with a dense Cholesky factor of the recorded animals. Our time is that of the Stan processes,
         and leaves out the summaries made afterwards."""
     )
@@ -154,6 +155,7 @@ def write(run: Run) -> None:
     inla_section(page)
     mcmc_section(page)
     case_section(page)
+    against_gemma.section(page, met)
     process_section(page)
     feature_section(page)
     page.heading("Peers and inputs")
