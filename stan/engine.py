@@ -4,7 +4,8 @@ import os
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,9 @@ from .sampling.schedule import Schedule
 from .sampling.summaries import summarise_effects
 from .sampling.toolchain import require_cmdstan
 from .tuned.effects import CompletedEffects
-from .tuned.marginal import main_term, obstacle
+from .tuned.marginal import main_term
 from .tuned.program import tuned_program
-from .tuned.scope import beyond_scope
+from .tuned.scope import beyond_rotation, beyond_scope
 from .tuned.warmup import TunedSchedule
 
 SUMMARY_DRAWS = 4000
@@ -53,14 +54,21 @@ def sample(design: Design, *, seed: int, effects: bool, marginal: bool = False) 
 
     With `marginal`, the structured term of a Gaussian model is integrated out.
     """
-    return _Fit(design, "stan-marginal" if marginal else "stan", seed, effects).run(
-        lambda fit: fit.plain() if not marginal and beyond_scope(design) else fit.tuned(marginal)
-    )
+    with _running(design, "stan-marginal" if marginal else "stan", seed) as run:
+        if marginal:
+            return run.posterior(run.tuned(marginal=True), effects)
+        can_rotate = main_term(design) is not None and beyond_rotation(design) is None
+        first = (run.plain if beyond_scope(design) else run.tuned)(persist=not can_rotate)
+        if not (can_rotate and failures_of(first.diagnostics)):
+            return run.posterior(first, effects)
+        run.seconds["warmup"] += run.seconds.pop("sampling")
+        return run.posterior(run.tuned(marginal=True), effects, ROTATED)
 
 
 def sample_plain(design: Design, *, seed: int, effects: bool) -> Posterior:
     """The posterior by the plain program."""
-    return _Fit(design, "stan-plain", seed, effects).run(_Fit.plain)
+    with _running(design, "stan-plain", seed) as run:
+        return run.posterior(run.plain(), effects)
 
 
 def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floats]) -> SampledEffects:
@@ -71,37 +79,40 @@ def restore_effects(design: Design, posterior: Posterior, arrays: dict[str, Floa
     return CompletedEffects.restored(design, hyper, beta, posterior.seed, arrays)
 
 
-@dataclass(eq=False)
-class _Fit:
+@contextmanager
+def _running(design: Design, engine: str, seed: int) -> Iterator["_Run"]:
+    require_cmdstan()
+    # BLAS rounds differently on more threads, and the last digit of the data changes every draw of a chain.
+    with thread_pools().limit(limits=1):
+        yield _Run(design, engine, seed)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    draws: Draws
+    source: SampledEffects
+    diagnostics: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """One fit, which may try two programs. Without `persist`, a try gives up early on a hard posterior."""
+
     design: Design
     engine: str
     seed: int
-    effects: bool
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     began: float = field(default_factory=time.perf_counter)
 
-    def run(self, method: Callable[["_Fit"], Posterior]) -> Posterior:
-        require_cmdstan()
-        # BLAS rounds differently on more threads, and the last digit of the data changes every draw of a chain.
-        with thread_pools().limit(limits=1):
-            return method(self)
+    def plain(self, *, persist: bool = True) -> _Sample:
+        draws, diagnostics = self._sample(plain_program(self.design), PlainSchedule, persist=persist)
+        return _Sample(draws, SampledEffects(self.design, *draws.laid_out()), diagnostics | {"program": "plain"})
 
-    def plain(self) -> Posterior:
-        draws, diagnostics = self._sample(plain_program(self.design), PlainSchedule, persist=True)
-        source = SampledEffects(self.design, *draws.laid_out())
-        return self._posterior(draws, source, diagnostics | {"program": "plain"})
-
-    def tuned(self, marginal: bool) -> Posterior:
+    def tuned(self, *, persist: bool = True, marginal: bool = False) -> _Sample:
         program = tuned_program(self.design, marginal=marginal)
-        can_rotate = not marginal and obstacle(program.form) is None and main_term(program.form) is not None
-        draws, diagnostics = self._sample(program, TunedSchedule, persist=not can_rotate)
-        if rotated := can_rotate and bool(failures_of(diagnostics)):
-            self.seconds["warmup"] += self.seconds.pop("sampling")
-            program = tuned_program(self.design, marginal=True)
-            draws, diagnostics = self._sample(program, TunedSchedule, persist=True)
+        draws, diagnostics = self._sample(program, TunedSchedule, persist=persist)
         source = CompletedEffects(self.design, *draws.laid_out(), program.reduction, self.seed)
-        diagnostics |= {"program": "tuned", "rotated": marginal or rotated}
-        return self._posterior(draws, source, diagnostics, *[ROTATED] * rotated)
+        return _Sample(draws, source, diagnostics | {"program": "tuned", "rotated": marginal})
 
     def _sample[Program: StanProgram](
         self, program: Program, kind: type[Schedule[Program]], *, persist: bool
@@ -120,8 +131,9 @@ class _Fit:
             self.seconds[phase] += spent
         return draws, describe_run(schedule, draws)
 
-    def _posterior(self, draws: Draws, source: SampledEffects, diagnostics: dict[str, Any], *notes: str) -> Posterior:
-        found, cautions = summarise_effects(source.thinned(SUMMARY_DRAWS), marginals=self.effects)
+    def posterior(self, sample: _Sample, effects: bool, *notes: str) -> Posterior:
+        draws, source, diagnostics = sample.draws, sample.source, sample.diagnostics
+        found, cautions = summarise_effects(source.thinned(SUMMARY_DRAWS), marginals=effects)
         kept = min(SAVED_DRAWS, SAVED_VALUES // max(draws.effect.shape[-1], 1))
         return Posterior(
             engine=self.engine,
@@ -129,7 +141,7 @@ class _Fit:
             hyper=draws.hyper,
             beta=draws.beta,
             rate=draws.rate,
-            effects=source.thinned(kept) if self.effects else None,
+            effects=source.thinned(kept) if effects else None,
             diagnostics=diagnostics,
             failures=failures_of(diagnostics),
             notes=(*notes, *cautions),

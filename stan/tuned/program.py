@@ -15,10 +15,9 @@ from ..source import Source, is_large_and_sparse, matrix_data
 from .coordinates import coordinate_data
 from .hyperparameters import FORMS, Hyperparameters
 from .levels import Levels
-from .marginal import obstacle
 from .records import add_records
 from .reduction import Reduction, make_choices
-from .scope import beyond_scope, tuned_form
+from .scope import beyond_rotation, beyond_scope, tuned_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +82,9 @@ class TunedProgram(StanProgram):
 def tuned_program(design: Design, *, marginal: bool = False) -> TunedProgram:
     """The program for a design. This needs no CmdStan."""
     check_limit("fixed effects for Stan", len(design.fixed.names))
-    beyond = beyond_scope(design)
-    if marginal and (reason := obstacle(design) or (beyond and f"it has {beyond}")):
+    if marginal and (reason := beyond_rotation(design)):
         raise InputError(f"`stan-marginal` cannot fit this model: {reason}. Use the engine `stan`.")
-    if beyond:
+    if not marginal and (beyond := beyond_scope(design)):
         raise InputError(f"The tuned Stan program cannot take {beyond}. Use the plain one, which `stan` would run.")
     form = tuned_form(design)
     reduction = Reduction(make_choices(form, marginal))

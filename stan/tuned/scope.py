@@ -13,6 +13,7 @@ from ...structures.matrices import Independent, SparseInverse
 from ...structures.pedigree import UNKNOWN
 from .hyperparameters import FORMS
 from .level_splits import SPLITTERS
+from .marginal import main_term, obstacle
 from .peeling import peel
 
 STIFFEST = 300.0
@@ -20,8 +21,11 @@ STIFFEST = 300.0
 their variance over their variance given the others. Past this ratio, as on a tree, the plain program is faster."""
 
 
-def beyond_scope(design: Design) -> str | None:
-    """What the model has that only the plain program takes, if anything."""
+def beyond_scope(design: Design, *, marginal: bool = False) -> str | None:
+    """What the model has that only the plain program takes, if anything.
+
+    With `marginal`, the main term is integrated out, and so may have any sparse inverse.
+    """
     response, correlated = design.responses[0], any(block.size > 1 for block in design.residuals)
     if design.censoring.any():
         return "censored records"
@@ -33,12 +37,19 @@ def beyond_scope(design: Design) -> str | None:
         return "a trait measured once beside repeated ones"
     if len(np.unique(design.noise.position)) > len(design.responses) and (correlated or not design.is_gaussian):
         return "residual groups beyond those of uncorrelated Gaussian traits"
+    integrated = main_term(design) if marginal else None
     for term in design.terms:
-        if term.structure.stan_form not in SPLITTERS or _is_stiff(term):
+        if term.structure.stan_form not in SPLITTERS or (term is not integrated and _is_stiff(term)):
             return f"the structure of the term {design.components[term.covariance.variances[0]].term}"
     if not all(map(_is_usual, design.priors)):
         return "known correlations, or a bounded prior"
     return None
+
+
+def beyond_rotation(design: Design) -> str | None:
+    """Why `stan-marginal` cannot take the model, if it cannot."""
+    beyond = beyond_scope(design, marginal=True)
+    return obstacle(design) or (beyond and f"it has {beyond}")
 
 
 def tuned_form(design: Design) -> Design:

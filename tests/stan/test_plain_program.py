@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from animalbayes.common.errors import EngineError, InputError
+from animalbayes.model.building.model import Model
 from animalbayes.model.families.catalogue import FAMILIES
 from animalbayes.stan.engine import stan_program
 from animalbayes.stan.plain import layouts
@@ -95,6 +96,14 @@ def test_what_the_tuned_program_cannot_take_goes_to_the_plain_one(herd, parse, f
     assert reason in beyond_scope(design)
     with pytest.raises(InputError, match=f"{reason}.*plain"):
         stan_program(design, tuned=True)
+
+
+def test_a_tree_with_a_short_branch_is_sampled_plainly_or_integrated_out(herd, parse, tmp_path):
+    (tmp_path / "tree.nwk").write_text("(((p:1,s:1):0.0001,q:1):1,r:2);")
+    design = Model("y ~ x + animal(year)", herd.single, tree=tmp_path / "tree.nwk").design
+    assert "structure" in beyond_scope(design)
+    parse(stan_program(design))
+    assert stan_program(design, marginal=True).levels == 0
 
 
 @pytest.mark.parametrize("form", ["", "spherical"])
