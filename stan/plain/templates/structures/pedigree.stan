@@ -1,4 +1,5 @@
 {% macro colour(z) %}descend({{ own("mendelian_sd") }} .* {{ z }}, {{ own("sire") }}, {{ own("dam") }}, {{ own("parent_weight") }}, {{ own("first") }}){% endmacro %}
+{# The deviation must be a new vector, not a parameter: under --O1, `u = deviation` shares its memory. #}
 functions {
   // A pedigree's Cholesky factor L needs no matrix: each animal is the mean of its parents plus its own deviation.
   vector descend(vector deviation, data array[] int sire, data array[] int dam, data vector weight, data array[] int first) {
