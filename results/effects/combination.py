@@ -69,6 +69,7 @@ class Combination:
     posterior: Posterior
     weights: Mapping[int, Floats]
     is_additive: bool
+    is_genetic: bool
 
     @classmethod
     def of(cls, posterior: Posterior, effects: Sequence[tuple[Effect, float]]) -> "Combination":
@@ -77,7 +78,9 @@ class Combination:
         for effect, weight in effects:
             weights[effect.index][effect.column] += weight * effect.scale
         is_additive = all(effect.component.role in GENETIC_ROLES for effect, _ in effects)
-        return cls(effects[0][0].design, posterior, weights, is_additive)
+        return cls(
+            effects[0][0].design, posterior, weights, is_additive, all(effect.is_genetic for effect, _ in effects)
+        )
 
     @property
     def terms(self) -> dict[int, Term]:
@@ -128,7 +131,7 @@ class Combination:
         if groups := groups and self.has_groups():
             mean, sd = self.moments(True)
         table = value_table(self.ids, mean, sd, reliability, self._limits(groups))
-        return table.assign(inbreeding=next(iter(diagonals.values())) - 1) if self.is_additive else table
+        return table.assign(inbreeding=next(iter(diagonals.values())) - 1) if self.is_genetic else table
 
     def _limits(self, groups: bool) -> Floats:
         """One effect has the quantiles of its own marginal, and a sum of several those of a normal."""
