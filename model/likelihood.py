@@ -56,7 +56,8 @@ def deviance_criteria(
 
 def _centre(design: Design, hyper: Floats, weights: Floats | None) -> Floats:
     """The posterior mean, on the log scale for residual variances and shapes, and the logit's for probabilities."""
-    average = partial(np.average, axis=0, weights=weights)
+    weights = np.ones(len(hyper)) if weights is None else weights
+    average = partial(np.matmul, weights / weights.sum())
     centre, positive = average(hyper), list(set(np.unique(design.noise.position)) - {NO_RESIDUAL})
     for response in design.responses:
         if response.family.parameter_is_probability:

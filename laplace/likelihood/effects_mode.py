@@ -7,6 +7,7 @@ from ...model.design import Design
 from ...model.sites.records import Records
 from ..solver.conditional import LatentPrior
 from .evidence import Fitted, Integrator
+from .history import threshold_origins
 
 MOST_NEWTON_STEPS = 100
 LONGEST_STEP = 2.0
@@ -20,7 +21,9 @@ def find_effects_mode(
     design, likelihood = integrator.design, integrator.likelihood
     accuracy = np.sqrt(tolerance / len(design.response))
     if sites is None:
-        sites = records.given(_rough_eta(design), np.zeros(likelihood.site_shape), accuracy).matched_sites(concave=True)
+        sites = records.given(
+            _rough_eta(design, records.hyper), np.zeros(likelihood.site_shape), accuracy
+        ).matched_sites(concave=True)
     longest = np.array([np.inf if each.family.is_exact else LONGEST_STEP for each in design.responses])[design.trait]
     fitted, height, step = integrator.observe(prior, records, sites), -np.inf, 1.0
     local = records.given(fitted.conditional.eta, sites, accuracy)
@@ -37,9 +40,9 @@ def find_effects_mode(
     return fitted, False
 
 
-def _rough_eta(design: Design) -> Floats:
+def _rough_eta(design: Design, hyper: Floats) -> Floats:
     eta = np.empty(len(design.response))
     for trait, response in enumerate(design.responses):
         own = design.trait == trait
         eta[own] = response.family.rough_eta(design.response[own], design.size[own])
-    return eta
+    return eta + threshold_origins(design, hyper)[design.trait]

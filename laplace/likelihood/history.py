@@ -12,6 +12,8 @@ MOST_VALUES = 40_000_000
 """The points that are remembered, by number and by the size of their sites."""
 NEGLIGIBLE_VARIANCE = 0.3
 """On a link scale, or as a share of a measurement's variance: sites hardly depend on a variance much below it."""
+ORIGIN_WEIGHT = 0.05
+"""The effects follow a shift of all thresholds, so it changes the sites little once they are carried along."""
 CURVATURE_PENALTY = 0.05
 LARGEST_CHANGE = 0.7
 """A predicted precision that differs from the nearest point's by more than this fraction is not believed."""
@@ -20,7 +22,7 @@ LARGEST_CHANGE = 0.7
 class History:
     def __init__(self, design: Design) -> None:
         self._design = design
-        self._points: dict[bytes, tuple[Floats, Floats]] = {}
+        self._points: dict[bytes, tuple[Floats, Floats, Floats]] = {}
         units = [
             design.response[design.trait == trait].var() or 1.0 if response.family.is_exact else 1.0
             for trait, response in enumerate(design.responses)
@@ -28,7 +30,7 @@ class History:
         self._floor = NEGLIGIBLE_VARIANCE * np.array([units[component.trait] for component in design.components])
 
     def add(self, hyper: Floats, sites: Floats) -> None:
-        self._points[hyper.tobytes()] = self._place(hyper), sites
+        self._points[hyper.tobytes()] = self._place(hyper), sites, hyper
         if len(self._points) > min(MOST_POINTS, MOST_VALUES / sites.size):
             del self._points[next(iter(self._points))]
 
@@ -39,18 +41,32 @@ class History:
         """Best first: a local linear prediction, then the nearest point's sites."""
         if not self._points:
             return
-        places, sites = zip(*self._points.values(), strict=True)
+        places, known, hypers = zip(*self._points.values(), strict=True)
         offsets = np.array(places) - self._place(hyper)
         distances = np.linalg.norm(offsets, axis=1)
         nearest = np.argsort(distances)[: 2 * len(hyper) + 1]
         # The weights of a combination that lands on the point, penalised by the curvature that each could bring.
         gram = offsets[nearest] @ offsets[nearest].T + np.diag(CURVATURE_PENALTY * distances[nearest] ** 4 + 1e-14)
-        weights, base = np.linalg.solve(gram, np.ones(len(nearest))), sites[nearest[0]]
-        predicted = sum(weight / weights.sum() * sites[k] for weight, k in zip(weights, nearest, strict=True))
+        weights, sites = (
+            np.linalg.solve(gram, np.ones(len(nearest))),
+            [self._moved(known[k], hyper - hypers[k]) for k in nearest],
+        )
+        base, predicted = (
+            sites[0],
+            sum(weight / weights.sum() * own for weight, own in zip(weights, sites, strict=True)),
+        )
         # Sites of two dimensions have precisions of either sign, and their rows cannot be replaced one by one.
         is_near = abs(predicted[0] - base[0]) < LARGEST_CHANGE * abs(base[0]) if len(base) == 2 else True
         yield np.where(is_near, predicted, base)
         yield base
+
+    def _moved(self, sites: Floats, change: Floats) -> Floats:
+        """The sites carried along with their thresholds, which beside an uncentred covariate can all move far."""
+        origins = threshold_origins(self._design, change)
+        if origins.any():
+            sites = sites.copy()
+            sites[1] += sites[0] * origins[self._design.trait]
+        return sites
 
     def _place(self, hyper: Floats) -> Floats:
         """Coordinates in which a unit step changes the sites about equally."""
@@ -58,6 +74,15 @@ class History:
         place[variances] = np.log(place[variances] + self._floor)
         for response in self._design.responses:
             family, own = response.family, hyper[response.positions,]
-            is_shape = not (family.parameter_is_probability or family.parameter_is_vector)
-            place[response.positions,] = np.log(own) if is_shape else 3 * own
+            if family.parameter_is_vector:
+                place[response.positions,] = 3 * (own - own.mean()) + ORIGIN_WEIGHT * own.mean()
+            else:
+                place[response.positions,] = 3 * own if family.parameter_is_probability else np.log(own)
         return place
+
+
+def threshold_origins(design: Design, hyper: Floats) -> Floats:
+    """Each trait's mean threshold, or zero."""
+    return np.array(
+        [hyper[each.positions,].mean() if each.family.parameter_is_vector else 0.0 for each in design.responses]
+    )

@@ -12,7 +12,7 @@ from animalbayes.laplace.posterior.skewness import Skewness
 from animalbayes.laplace.solver.conditional import LatentModel
 from animalbayes.laplace.solver.system import System
 from animalbayes.model.building.model import Model
-from animalbayes.model.likelihood import log_likelihood
+from animalbayes.model.likelihood import deviance_criteria, log_likelihood
 from animalbayes.model.sampling import family_parameter
 from scipy import linalg, special, stats
 
@@ -259,6 +259,25 @@ def test_the_skew_of_inflated_zeros_has_its_mixed_cumulants(build):
     expected = np.einsum("n,na,nb,nc->abc", weights / weights.sum(), gaps, gaps, gaps)
     found = np.einsum("k,ka,kb,kc->abc", skewness.weights[own], *[directions] * 3)
     np.testing.assert_allclose(found, expected, atol=0.03 * np.abs(expected).max())
+
+
+def test_dic_has_no_parameters_where_all_draws_agree(build):
+    _, coordinates, free = prepare(design := build("ordinal"))
+    hyper, eta = np.tile(coordinates.hyper(free), (3, 1)), np.linspace(-1, 1, len(design.response))
+    (heights,) = log_likelihood(design, eta[None], hyper[:1])
+    criteria = deviance_criteria(design, hyper, eta=eta, mean=heights, variance=0 * heights, log_mean=heights)
+    assert (criteria["p_dic"], criteria["dic"]) == pytest.approx((0, -2 * heights.sum()), abs=1e-9)
+
+
+@pytest.mark.parametrize("classic", [False, True])
+def test_sites_follow_a_shift_of_all_thresholds(population, classic):
+    records = population[0].assign(score=np.digitize(population[0].y, [2.5, 3.6]))
+    keys = {"pedigree": population[1], "family": "ordinal", "priors": {"beta": "flat"}}
+    integrator = prepare(Model("score ~ I(1 + x / 1e4) + animal(id)", records, **keys).design, classic)[0]
+    near, before = integrator.evaluate(np.array([1, -0.5, 0.6])), integrator.factorisations
+    far = integrator.evaluate(np.array([1, 59.5, 60.6]))
+    assert integrator.factorisations - before <= 4
+    assert far.value == pytest.approx(near.value, abs=0.5)
 
 
 def test_repeated_rare_records_have_the_variance_that_quadrature_gives():
