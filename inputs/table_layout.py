@@ -53,7 +53,10 @@ class Search:
     least_width: int | None = None
 
     def in_lines(self, lines: Sequence[str]) -> Layout:
-        layouts = [self.in_rows([_split(line, separator) for line in lines], separator) for separator in SEPARATORS]
+        # Every separator that is absent gives the same one column, so the first of them stands for all.
+        absent = [x for x in SEPARATORS if x != WHITESPACE and not any(x in line for line in lines)]
+        separators = [separator for separator in SEPARATORS if separator not in absent[1:]]
+        layouts = [self.in_rows([_split(line, separator) for line in lines], separator) for separator in separators]
         return max(layouts, key=lambda layout: (layout.score, -layout.line))
 
     def in_rows(self, rows: Sequence[list[str]], separator: str = "") -> Layout:

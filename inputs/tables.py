@@ -231,4 +231,4 @@ def _blank_rows(frame: pd.DataFrame) -> Flags:
 def unique_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame without the columns whose name is ambiguous."""
     counts = Counter(frame.columns)
-    return frame.loc[:, [counts[name] == 1 for name in frame.columns]]
+    return frame if frame.columns.is_unique else frame.loc[:, [counts[name] == 1 for name in frame.columns]]

@@ -51,8 +51,11 @@ class Data:
 
     @cached_property
     def animal(self) -> Integers | None:
-        ids = self.records.ids
-        return None if ids is None else pd.factorize(pd.Series(ids, dtype=object).mask(ids == ""))[0]
+        if (ids := self.records.ids) is None:
+            return None
+        codes, named = np.full(len(ids), -1), ids != ""
+        codes[named] = pd.factorize(ids[named])[0]
+        return codes
 
     def is_repeated(self, trait: int) -> bool:
         if self.animal is None:

@@ -80,7 +80,7 @@ class Encoder:
             for bundle, column in group_columns(self.bundles, self.shares, index):
                 shares = self.shares[bundle]
                 parts.append(sparse.csr_array(random[bundle][column][trait == index][:, : len(shares)] @ shares))
-            matrix = side_by_side(parts, parts[0].shape[0]) if len(parts) > 1 else parts[0]
+            matrix = side_by_side(parts, parts[0].shape[0])
             offsets.append(matrix @ fixed.values + self.offset(data, index))
             matrices.append(matrix if fixed.kept.all() else matrix[:, np.flatnonzero(fixed.kept)])
         matrix, offset = matrices[0], offsets[0]

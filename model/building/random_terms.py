@@ -12,7 +12,7 @@ from ...common.limits import check_limit
 from ...common.names import join_label
 from ...inputs.pedigree_reader import PedigreeFile
 from ..design import Component
-from ..formula.coding import Coder, Scope, side_by_side
+from ..formula.coding import Coder, Scope
 from ..formula.terms import GENETIC_KINDS, Formula, RandomTerm
 from .data import Data
 from .levels import Levels, make_levels, parent_role
@@ -81,10 +81,12 @@ class Bundle:
 
 def slope_columns(coder: Coder, scope: Scope) -> tuple[list[str], Floats]:
     """The names and values of what stands before a term's bar."""
+    if not coder.linear.products:
+        return ["Intercept"], np.ones((scope.size, 1))
     blocks = coder.blocks(scope)
     names = [name for block in blocks for name in block.names]
     check_limit("hyperparameters", len(names))
-    return names, side_by_side([block.matrix for block in blocks], scope.size).toarray()
+    return names, np.hstack([block.matrix.toarray() for block in blocks])
 
 
 def rows_of(effects: list[Effect] | tuple[Effect, ...], term: RandomTerm, present: Flags) -> Flags:

@@ -1,6 +1,7 @@
 """Which traits have a normal residual on the link scale, and which of those residuals are correlated."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,9 @@ def groups(data: Data, trait: int) -> tuple[tuple[str, ...], Integers]:
     """The levels of `residual_by` that the trait has, and each record's position among them."""
     group = data.measures[trait].group
     used = np.bincount(group.codes[data.present[:, trait]], minlength=len(group.categories)) > 0
-    return tuple(group.categories[used]), np.append(np.where(used, np.cumsum(used) - 1, -1), -1)[group.codes]
+    return tuple(compress(group.categories.tolist(), used)), np.append(np.where(used, np.cumsum(used) - 1, -1), -1)[
+        group.codes
+    ]
 
 
 def plan_residuals(data: Data, notes: list[str], *, correlated: bool, single_records: bool) -> Residuals:
@@ -53,8 +56,10 @@ def plan_residuals(data: Data, notes: list[str], *, correlated: bool, single_rec
     for index in set(real) - set(own):
         if "residual_by" in (trait := data.traits[index]).columns:
             raise InputError(f"{trait.name} has no residual variance to differ by group. Remove its `residual_by`.")
+    if len(real) == 1:
+        return Residuals([own] if own else [], frozenset())
     together = data.present.T @ data.present if correlated else np.eye(len(data.traits), dtype=bool)
-    lasting, single = _single_records(data, real) if single_records and len(real) > 1 else (None, [])
+    lasting, single = _single_records(data, real) if single_records else (None, [])
     shared = [index for index in single if correlated and lasting and lasting.is_correlated]
     joined = [
         k for k in real if k in shared or (k not in single and together[k, np.setdiff1d(real, [k, *single])].any())

@@ -18,6 +18,7 @@ from ..formula.terms import factor_column
 from .traits import Trait
 
 SUCCESS_WORDS = ("yes", "y", "true", "t", "success", "alive", "survived", "present", "affected", "case")
+ONE_GROUP = pd.CategoricalDtype([""])
 CENSORING = {"none": 0, "right": 1, "left": -1}
 
 
@@ -33,7 +34,7 @@ class Measures:
     group: pd.Categorical
 
     def take(self, rows: Flags) -> "Measures":
-        return Measures(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return self if rows.all() else Measures(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def needed(self, trait: Trait) -> dict[str, Flags]:
         """For each column that a record needs besides its response, the rows that lack it."""
@@ -53,7 +54,11 @@ def read_measures(table: Table, trait: Trait, *, are_new: bool = False) -> Measu
         return read_numbers(table, table.require(column))
 
     by = trait.columns.get("residual_by")
-    group = read_factor(table, table.require(by)) if by else pd.Categorical.from_codes(np.zeros(count, np.int8), [""])
+    group = (
+        read_factor(table, table.require(by))
+        if by
+        else pd.Categorical.from_codes(np.zeros(count, np.int8), dtype=ONE_GROUP)
+    )
     sizes = numbers(trait.family.size_key, 1.0), numbers("weights", 1.0), numbers("standard_error", 0.0)
     return Measures(np.zeros(count), *sizes, np.zeros(count, dtype=np.int8), group)
 

@@ -27,7 +27,9 @@ def animal_table(records: Records, relatives: PedigreeFile | MatrixFile | None, 
     if records.id_column:
         table = typed_records(records).groupby(records.id_column, sort=False).first()
     if isinstance(relatives, PedigreeFile):
-        others = _typed(with_missing(relatives.table, missing if isinstance(missing, Mapping) else None)).drop(columns=list(relatives.columns))
+        others = _typed(with_missing(relatives.table, missing if isinstance(missing, Mapping) else None)).drop(
+            columns=list(relatives.columns)
+        )
         ids = text_column(id_text(relatives.table, relatives.columns[0]), others.index)
         listed = others.groupby(ids, sort=False).first()
         table = table.combine_first(listed) if len(listed.columns) else table

@@ -138,4 +138,6 @@ def _interact(
 
 
 def side_by_side(matrices: list[sparse.csr_array], rows: int) -> sparse.csr_array:
+    if len(matrices) == 1:
+        return matrices[0]
     return sparse.hstack(matrices, format="csr") if matrices else sparse.csr_array((rows, 0))

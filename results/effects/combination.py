@@ -53,12 +53,12 @@ def add_parts(design: Design, posterior: Posterior, parts: Sequence[Part]) -> tu
 
 
 def value_table(
-    ids: pd.Index, mean: Floats, sd: Floats, reliability: Floats, limits: Floats = NORMAL_LIMITS
+    ids: pd.Index, mean: Floats, sd: Floats, reliability: Floats, limits: Floats = NORMAL_LIMITS, **further: Floats
 ) -> pd.DataFrame:
     """`limits` (2, animals) are those of the 95% interval, in SDs from the mean."""
     low, high = mean + sd * limits
     columns = {"mean": mean, "sd": sd, "q2.5": low, "q97.5": high, "reliability": reliability.clip(0, 1)}
-    return pd.DataFrame(columns, index=ids)
+    return pd.DataFrame(columns | further, index=ids)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +130,8 @@ class Combination:
         reliability = 1 - np.divide(sd**2, prior, out=np.ones_like(sd), where=prior > 0)
         if groups := groups and self.has_groups():
             mean, sd = self.moments(True)
-        table = value_table(self.ids, mean, sd, reliability, self._limits(groups))
-        return table.assign(inbreeding=next(iter(diagonals.values())) - 1) if self.is_genetic else table
+        further = {"inbreeding": next(iter(diagonals.values())) - 1} if self.is_genetic else {}
+        return value_table(self.ids, mean, sd, reliability, self._limits(groups), **further)
 
     def _limits(self, groups: bool) -> Floats:
         """One effect has the quantiles of its own marginal, and a sum of several those of a normal."""
