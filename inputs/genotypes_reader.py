@@ -166,7 +166,7 @@ def _describe(genotypes: Genotypes, products: Products) -> list[str]:
         )
     if (constant := products.variance == 0).any():
         dropped = quote(genotypes.markers["marker"][constant])
-        notes.append(f"{name}: {constant.sum():,} markers do not vary, and were dropped: {dropped}.")
+        notes.append(f"{name}: the markers that do not vary were dropped: {dropped}.")
     if (poor := products.missing > POORLY_CALLED * markers).any():
         notes.append(
             f"Caution: {name} lacks over {POORLY_CALLED:.0%} of the genotypes of {quote(genotypes.labels[poor])}, "

@@ -84,7 +84,7 @@ def scan_row(work: str, target: float, model: Path, bed: Path, runs: int) -> dic
 
 
 def bslmm_row(model: Path, bed: Path) -> dict[str, object]:
-    ab.bslmm(ab.Model.from_file(model), most_markers=1)  # compiles, if numba's cache is cold
+    ab.bslmm(ab.Model.from_file(model))  # compiles, if numba's cache is cold
     result, wall, cpu = timed(lambda: ab.bslmm(ab.Model.from_file(model)))
     summary = result.summary()
     row = {"work": "BSLMM, mice", "target": 30, "runs": 1, "ours": wall, "our_cpu": cpu}
