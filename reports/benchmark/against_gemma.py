@@ -25,7 +25,7 @@ from bed_reader import to_bed
 
 from ..page import Page, Run
 
-WARM_UP, STEPS = 40_000, 400_000
+WARM_UP, STEPS = 30_000, 300_000
 CHROMOSOMES, FOUNDERS, SIBS, GENES = 20, 200, 10, 200
 
 
