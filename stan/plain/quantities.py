@@ -67,7 +67,7 @@ def _add_heritability(
 
     def weighted(loads: Floats) -> list[str]:
         parts = []
-        for position in np.flatnonzero(loads):
+        for position in np.flatnonzero(loads).tolist():
             item = priors.source.name("load", f"{identifiers[position]} {trait.label}", float(loads[position]))
             load = priors.source.number(loads[position], item, "its multiple in the records' mean variance")
             parts.append(moments[position] if load == "1" else f"{load} * {moments[position]}")

@@ -23,6 +23,7 @@ from animalbayes.stan.tuned.program import tuned_program
 from scipy import special, stats
 
 ENGINES = pytest.mark.parametrize("rotated", [False, True], ids=["stan", "stan-marginal"])
+REPEATED_RECORDS = pytest.mark.filterwarnings("ignore:.*some animals have several records")
 KNOWN = {"variance[animal]": "fixed(0.7)", "variance[residual]": "fixed(0.4)", "beta": "normal(1, 2)"}
 INFORMATIVE = {"variance": "inv_gamma(4, 2)", "beta": "normal(1, 2)"}
 
@@ -172,6 +173,7 @@ def flock():
     )
 
 
+@REPEATED_RECORDS
 def test_laplace_and_both_programs_agree(flock, tmp_path):
     comparison = ab.compare_engines(flock, ["laplace", "stan", "stan-plain"])
     assert comparison.verdicts == {"laplace": "agree", "stan-plain": "agree"}
@@ -185,6 +187,7 @@ def test_laplace_and_both_programs_agree(flock, tmp_path):
     np.testing.assert_array_equal(first, second)
 
 
+@REPEATED_RECORDS
 def test_the_plain_export_runs_with_cmdstanpy_alone(flock, tmp_path):
     program = stan_program(flock.design)
     folder = program.export(tmp_path)
@@ -202,6 +205,7 @@ def test_the_plain_export_runs_with_cmdstanpy_alone(flock, tmp_path):
     )
 
 
+@REPEATED_RECORDS
 def test_the_plain_engine_takes_any_units_and_origins(flock):
     records = flock.records.assign(y=lambda table: 1e4 + 1e-5 * table.y, x=lambda table: 2000 + table.x)
     far = sample_plain(flock.replace(data=records).design, seed=1, effects=False)
@@ -258,14 +262,21 @@ def test_too_many_effects_are_refused(herd, monkeypatch):
 def test_a_binary_trait_matches_importance_sampling(herd):
     priors = {"variance": "inv_gamma(4, 3)", "beta": "normal(0, 0.7)"}
     design = herd.design("alive ~ 1 + animal(id)", family="binomial", link="probit", priors=priors)
-    rng, count = np.random.default_rng(0), 200_000
-    variance, beta = 3 / rng.gamma(4, size=count), rng.normal(0, 0.7, (count, 1))
-    effects = (design.terms[0].structure.colour(rng.normal(size=(len(herd.pedigree), count))) * np.sqrt(variance)).T
-    eta = design.predictor(beta, (effects[..., None],))
-    weights = special.softmax(special.log_ndtr((2 * design.response - 1) * eta).sum(axis=1))
+    rng, count, side = np.random.default_rng(0), 200_000, 2 * design.response - 1
+
+    def likely_draws():
+        """Of the prior. Those that are dropped have under a thousandth of the weight."""
+        variance, beta = 3 / rng.gamma(4, size=count), rng.normal(0, 0.7, (count, 1))
+        effects = (design.terms[0].structure.colour(rng.normal(size=(len(herd.pedigree), count))) * np.sqrt(variance)).T
+        eta = design.predictor(beta, (effects[..., None],))
+        kept = special.log_ndtr(side * eta).sum(axis=1) > -20
+        return variance[kept], effects[kept], eta[kept]
+
+    variance, effects, eta = map(np.concatenate, zip(*(likely_draws() for _ in range(8)), strict=True))
+    weights = special.softmax(special.log_ndtr(side * eta).sum(axis=1))
     posterior = run(design)
     assert not posterior.failures
     assert np.log(posterior.hyper).mean() == pytest.approx(weights @ np.log(variance), abs=0.06)
     np.testing.assert_allclose(posterior.marginals[0][:, 0, 0], weights @ effects, atol=0.1)
-    deviance = -2 * special.log_ndtr((2 * design.response - 1) * np.vstack([eta, weights @ eta])).sum(axis=1)
+    deviance = -2 * special.log_ndtr(side * np.vstack([eta, weights @ eta])).sum(axis=1)
     assert posterior.criteria["p_dic"] == pytest.approx(weights @ deviance[:-1] - deviance[-1], abs=0.5)
