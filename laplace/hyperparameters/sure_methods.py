@@ -48,7 +48,9 @@ def _attempts(
     announce("Sampling the variances on the true evidence")
     if check.error < LARGEST_CORRECTED_ERROR:
         start = Proposal.fitted(rough.points, rough.flattened())
-        if rough.effective < USABLE * len(rough.weights) or np.isfinite(rough.independent):
+        # Plain draws would lose a long tail that importance sampling has reached.
+        is_wasteful = rough.effective < USABLE * len(rough.weights) and not check.tail_error
+        if is_wasteful or np.isfinite(rough.independent):
             yield "importance correction", _corrected(target, rough, wanted)
     proposal, sample = adapt(start, target.heights, 256 * 2 ** int(np.log2(len(start.root) + 1)), passes=6)
     proposal, sample = enlarge(proposal, sample, target.heights, wanted, MOST_POINTS_EACH * wanted)
