@@ -26,6 +26,8 @@ class Choices:
     """The independent term that is integrated out by Woodbury's identity."""
     diagonalised: int = NO_TERM
     """The term that is integrated out by rotating all the records to its eigenvectors."""
+    as_traits: bool = False
+    """Whether each cluster is taken as one record of several correlated traits, in place of being rotated."""
 
     @cached_property
     def splits(self) -> tuple[Split, ...]:
@@ -56,6 +58,7 @@ class Choices:
             "sampled": np.concatenate([np.zeros(0, dtype=bool), *self.sampled]),
             "clusters": self.clusters,
             "integrated_terms": np.array([self.grouped, self.diagonalised]),
+            "as_traits": np.array(self.as_traits),
             "order": self.order,
         }
 
@@ -63,4 +66,5 @@ class Choices:
     def from_arrays(cls, design: Design, arrays: dict[str, Floats]) -> "Choices":
         ends = np.cumsum([term.structure.size for term in design.terms], dtype=int)
         sampled = np.split(arrays["sampled"], ends)[:-1]
-        return cls(design, tuple(sampled), arrays["clusters"], *arrays["integrated_terms"].tolist())
+        grouped, diagonalised = arrays["integrated_terms"].tolist()
+        return cls(design, tuple(sampled), arrays["clusters"], grouped, diagonalised, bool(arrays["as_traits"]))

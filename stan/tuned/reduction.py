@@ -21,7 +21,7 @@ from ...structures.matrices import Independent
 from .choices import NO_TERM, Choices
 from .level_splits import Remainder, Split, needed_and_childless
 from .marginal import diagonalise, main_term, trait_entries
-from .rotations import Rotation, candidate_clusters, helmert
+from .rotations import Rotation, candidate_clusters, group_mates
 
 SMALLEST_GROUPED_SHARE = 0.03
 """Of the effects that are left. A smaller term costs more to integrate out than to sample."""
@@ -77,8 +77,9 @@ class Reduction:
 
     @cached_property
     def rotation(self) -> Rotation:
-        is_whole = self.choices.diagonalised != NO_TERM
-        return Rotation(self.design, self._spectrum[1].T if is_whole else helmert(self.choices.clusters))
+        if self.choices.diagonalised != NO_TERM:
+            return Rotation.of(self.design, self._spectrum[1].T)
+        return Rotation.within(self.design, self.choices.clusters, as_traits=self.choices.as_traits)
 
     @cached_property
     def _integrated(self) -> list[int]:
@@ -100,7 +101,7 @@ class Reduction:
 
     @cached_property
     def load(self) -> Floats:
-        load = _residual_load(self.design)
+        load = _residual_load(self.design, self.rotation)
         for index in self._integrated:
             term = self.design.terms[index]
             if index == self.choices.diagonalised:
@@ -155,15 +156,19 @@ def make_choices(design: Design, marginal: bool = False, *, by_groups: bool = Tr
     if marginal and (main := main_term(design)):
         sampled = tuple(needed & (term is not main) for term, (needed, _) in zip(design.terms, levels, strict=True))
         return Choices(design, sampled, np.arange(design.record_count), diagonalised=design.terms.index(main))
-    options = (_choose_within(design, clusters, levels, by_groups) for clusters in candidate_clusters(design))
+    options = [_choose_within(design, clusters, levels, by_groups) for clusters in candidate_clusters(design)]
+    if (mates := group_mates(design)) is not None:
+        options.append(_choose_within(design, mates, levels, by_groups, as_traits=True))
     sizes = [term.covariance.size for term in design.terms]
     return min(options, key=lambda choices: np.dot(sizes, [flags.sum() for flags in choices.sampled]))
 
 
-def _choose_within(design: Design, clusters: Integers, levels: list[tuple[Flags, Flags]], by_groups: bool) -> Choices:
+def _choose_within(
+    design: Design, clusters: Integers, levels: list[tuple[Flags, Flags]], by_groups: bool, as_traits: bool = False
+) -> Choices:
     """Integrates out every level that it can. Grouping takes the term that would leave the most."""
-    rotation, pairs = Rotation(design, helmert(clusters)), zip(design.terms, levels, strict=True)
-    sampled = [needed & ~(childless & _confined(term, rotation)) for term, (needed, childless) in pairs]
+    rotation, pairs = Rotation.within(design, clusters, as_traits=as_traits), zip(design.terms, levels, strict=True)
+    sampled = [needed & ~(childless & _confined(design, term, rotation)) for term, (needed, childless) in pairs]
     if by_groups and design.is_gaussian and not design.is_multivariate:
         left = [flags.sum() for flags in sampled]
         worthwhile = np.flatnonzero(np.array(left) > SMALLEST_GROUPED_SHARE * sum(left))
@@ -172,20 +177,20 @@ def _choose_within(design: Design, clusters: Integers, levels: list[tuple[Flags,
             if isinstance(term.structure, Independent) and _has_one_level_a_row(term, rotation):
                 sampled[index] = np.zeros_like(sampled[index])
                 return Choices(design, tuple(sampled), clusters, grouped=index)
-    return Choices(design, tuple(sampled), clusters)
+    return Choices(design, tuple(sampled), clusters, as_traits=as_traits)
 
 
 def _has_one_level_a_row(term: Term, rotation: Rotation) -> bool:
     return np.diff(rotation.apply_sparse(term.matrices[0]).indptr).max() <= 1
 
 
-def _residual_load(design: Design) -> Floats:
+def _residual_load(design: Design, rotation: Rotation) -> Floats:
     """`Reduction.load` with nothing integrated out. A liability has variance 1, and so has a missing trait.
 
     A rotation mixes only records that have the same residual variances, and so leaves it as it is.
     """
-    traits, noise, record, trait = np.arange(len(design.traits)), design.noise, design.record, design.trait
-    load = np.zeros((design.record_count, len(traits), len(traits), len(design.components + design.correlations) + 1))
+    traits, noise, record, trait = np.arange(rotation.traits), design.noise, rotation.record, rotation.trait
+    load = np.zeros((rotation.records, len(traits), len(traits), len(design.components + design.correlations) + 1))
     load[:, traits, traits, -1] = 1
     if design.is_gaussian:
         load[record, trait, trait, -1] = noise.known_variance
@@ -198,9 +203,8 @@ def _residual_load(design: Design) -> Floats:
     return load
 
 
-def _confined(term: Term, rotation: Rotation) -> Flags:
+def _confined(design: Design, term: Term, rotation: Rotation) -> Flags:
     """The levels that reach one rotated record alone, and one that can take them into its variance."""
-    design = rotation.design
     # A zero sum would tie the integrated levels to each other.
     if term.zero_sum or not takes_integrated_effects(design):
         return np.zeros(term.structure.size, dtype=bool)

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
 
 from ...common.arrays import Floats, Integers
 from ...model.design import Design
 
 LARGEST_GROUP = 30
 """A group's rotation has entries for half its pairs of records, so beyond this it costs more than it saves."""
+LARGEST_BLOCK, MOST_PADDING = 12, 3
+"""Groups whose covariance Stan factorises are padded to one size, and cost its cube. So that size is limited, and so
+is the multiple by which padding adds to the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +26,27 @@ class Rotation:
     A missing trait's row is zero.
     """
 
-    design: Design
     turn: Any
+    record: Integers
+    trait: Integers
+    """Of each observation, as Stan sees it."""
+
+    @classmethod
+    def of(cls, design: Design, turn: Any) -> "Rotation":
+        return cls(turn, design.record, design.trait)
+
+    @classmethod
+    def within(cls, design: Design, clusters: Integers, *, as_traits: bool) -> "Rotation":
+        """Each cluster as its mean and contrasts; or, `as_traits`, as one record whose traits are its members."""
+        if not as_traits:
+            return cls.of(design, _helmert(clusters))
+        order = np.argsort(clusters, kind="stable")
+        member = np.arange(len(clusters)) - np.searchsorted(clusters[order], clusters[order])
+        return cls(sparse.eye_array(clusters.max() + 1, format="csr"), clusters, member[np.argsort(order)])
+
+    @property
+    def traits(self) -> int:
+        return int(self.trait.max()) + 1
 
     @property
     def records(self) -> int:
@@ -31,9 +54,8 @@ class Rotation:
 
     @cached_property
     def _placement(self) -> sparse.csr_array:
-        design, count = self.design, len(self.design.record)
-        rows = design.trait * self.records + design.record
-        shape = (len(design.traits) * self.records, count)
+        rows, count = self.trait * self.records + self.record, len(self.record)
+        shape = (self.traits * self.records, count)
         return sparse.csr_array((np.ones(count), (rows, np.arange(count))), shape=shape)
 
     def by_trait(self, rows: Any) -> list[Any]:
@@ -76,7 +98,23 @@ def candidate_clusters(design: Design) -> list[Integers]:
     return candidates
 
 
-def helmert(group: Integers) -> sparse.csr_array:
+def group_mates(design: Design) -> Integers | None:
+    """For one Gaussian trait with correlated effects: the sets of records that share any animal's effects.
+
+    A social effect reaches every record of its group, so it can be integrated out only into the group's covariance.
+    """
+    if not (design.is_gaussian and design.correlations and len(design.traits) == 1):
+        return None
+    social = [term for term in design.terms if any(np.diff(matrix.indptr).max() > 1 for matrix in term.matrices)]
+    if not social:
+        return None
+    reach = sparse.hstack([sum(map(abs, term.matrices)) for term in social])
+    count, clusters = connected_components(reach @ reach.T, directed=False)
+    largest = np.bincount(clusters).max()
+    return clusters if largest <= LARGEST_BLOCK and count * largest <= MOST_PADDING * len(clusters) else None
+
+
+def _helmert(group: Integers) -> sparse.csr_array:
     """Turns each group's records into their scaled sum, which alone has the group's effects, and their contrasts."""
     order = np.argsort(group, kind="stable")
     _, starts, sizes = np.unique(group[order], return_index=True, return_counts=True)

@@ -33,6 +33,7 @@ MODELS = {
     ),
     "weighted traits": ("mvbind(y, gaps) ~ x + animal(id)", {"weights": {"y": "visits"}}, False),
     "dominance and group mates": ("y ~ x + animal(id) + social(pen) + dominance(id)", {}, False),
+    "correlated group mates": ("y ~ x + animal(1|p|id) + social(1|p|pen) + (1|pen)", {"weights": "visits"}, False),
     "marginal": (REPEATED, {"records": "repeated", "sum_to_zero": True}, True),
     "marginal traits": ("mvbind(y, y2) ~ x + animal(id)", {"relatives": "rounded_inverse"}, True),
 }
@@ -69,6 +70,17 @@ def test_gaussian_effects_have_their_conditional_distribution(herd, joint, formu
     assert (abs(np.cov(draws.T) - covariance) < 6 * np.outer(sd, sd) / np.sqrt(DRAWS)).all()
 
 
+def test_childless_group_mates_are_integrated_into_their_groups_covariance(herd):
+    formula, keys, _ = MODELS["correlated group mates"]
+    choices = tuned_program(herd.design(formula, **keys)).reduction.choices
+    genetic = choices.design.terms[0]
+    assert choices.as_traits
+    assert genetic.structure.labels[choices.sampled[0]].tolist() == [
+        label for label in genetic.structure.labels if label in herd.pedigree.iloc[:-3][["sire", "dam"]].to_numpy()
+    ]
+    assert not choices.sampled[1].any()
+
+
 def test_probit_effects_match_importance_sampling(herd, joint):
     design = herd.design(
         "wins ~ x + animal(id)", family="binomial", link="probit", trials="trials", overdispersion=False
@@ -99,7 +111,7 @@ def test_centred_slopes_come_back_as_the_formula_has_them(herd, joint):
     assert (abs(draws.mean(axis=0) - dense.incidence @ mean) < 4.5 * sd / np.sqrt(DRAWS)).all()
 
 
-@pytest.mark.parametrize("case", ["groups of rotated records", "inverse", "traits with gaps", "marginal"])
+@pytest.mark.parametrize("case", ["groups of rotated records", "inverse", "correlated group mates", "marginal"])
 def test_stored_effects_are_restored_without_choosing_again(herd, joint, monkeypatch, case):
     formula, keys, marginal = MODELS[case]
     source = held(herd.design(formula, **keys), joint, marginal)[0].thinned(5)
