@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from animalbayes.laplace.engine import approximate
-from animalbayes.laplace.hyperparameters import exploration, sure_methods
+from animalbayes.laplace.hyperparameters import exploration, refinement, sure_methods
 from animalbayes.laplace.hyperparameters.chains import CrankNicolson, Hamiltonian
 from animalbayes.laplace.hyperparameters.importance import Proposal, adapt, pareto_shape
 from animalbayes.laplace.hyperparameters.refinement import Refinement
@@ -100,7 +100,7 @@ def test_a_wrong_interpolant_is_caught_and_replaced(small, monkeypatch, error):
 )
 def test_the_other_sure_methods_are_right_too(small, monkeypatch, method):
     corrupt(monkeypatch, lambda free: 0.5 * np.tanh(free[:, 0] + 1))
-    monkeypatch.setattr(sure_methods, "USABLE", 1.0)
+    monkeypatch.setattr(refinement, "LARGEST_SAMPLE", 0)
     attempts = sure_methods._attempts
     monkeypatch.setattr(sure_methods, "_attempts", lambda *given: (a for a in attempts(*given) if a[0] == method))
     posterior = approximate(small[0], effects=False)
