@@ -59,7 +59,7 @@ class Herd:
 
     def design(self, formula, records="single", relatives="pedigree", **keys):
         key = "inverse" if relatives.endswith("inverse") else relatives
-        if "cov=other" in formula:
+        if "cov=other" in str(formula):
             keys["matrices"] = {"other": self.relationship**2}
         records = getattr(self, records) if isinstance(records, str) else records
         return Model(formula, records, **{key: getattr(self, relatives)}, **keys).design
@@ -138,7 +138,8 @@ class Runner:
 
     def gradient_error(self, point):
         self._write("point.json", point)
-        self.run("init=point.json diagnose")
+        # The tests judge the error. CmdStan's own limit is finer than its approximate gradient of std_normal_lcdf.
+        self.run("init=point.json diagnose test=gradient error=1")
         rows = [line[1:].split() for line in (self.folder / "out.csv").read_text().splitlines()]
         return max(abs(float(row[4])) / (1 + abs(float(row[2]))) for row in rows if len(row) == 5 and row[0].isdigit())
 
