@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from animalbayes.model.building.model import Model
 from animalbayes.structures.pedigree import Pedigree
-from scipy import linalg, stats
+from scipy import linalg
 
 
 @pytest.fixture(scope="session")
@@ -87,9 +87,14 @@ class Dense:
         return self.loading @ self.covariance(hyper) @ self.loading.T + self.residual(hyper)
 
     def log_evidence(self, hyper):
-        root = np.linalg.cholesky(self.marginal(hyper))
-        scores = linalg.solve_triangular(root, self.design.response - self.eta, lower=True)
-        return stats.norm.logpdf(scores).sum() - np.log(root.diagonal()).sum()
+        """Beta enters by least squares, since its wide prior would cost the covariance half of its digits."""
+        size = self.loading.shape[1] - len(self.beta_root)
+        random, fixed = self.loading[:, :size], self.loading[:, size:] @ self.beta_root
+        root = np.linalg.cholesky(random @ self.covariance(hyper)[:size, :size] @ random.T + self.residual(hyper))
+        whitened = linalg.solve_triangular(root, np.c_[fixed, self.design.response - self.eta], lower=True)
+        stacked = np.vstack([whitened, np.eye(fixed.shape[1], fixed.shape[1] + 1)])
+        *pivots, left = abs(np.linalg.qr(stacked, mode="r").diagonal())
+        return -(left**2 + len(root) * np.log(2 * np.pi)) / 2 - np.log([*pivots, *root.diagonal()]).sum()
 
     def posterior(self, hyper):
         cross = self.covariance(hyper) @ self.loading.T
