@@ -31,7 +31,7 @@ def draw_pedigree(pedigree: Pedigree, recorded: Flags | None) -> Chart:
         if recorded is not None:
             kinds = [("no record", drawn[~recorded[drawn]], GREY), ("recorded", drawn[recorded[drawn]], INK)]
         for label, animals, colour in kinds:
-            panel.scatter(*points[animals].T, s=size, color=colour, linewidths=0, zorder=2)
+            panel.scatter(points[animals, 0], points[animals, 1], s=size, color=colour, linewidths=0, zorder=2)
             keys.append(Line2D([], [], color=colour, marker="o", linestyle="", label=label))
         for label, point in zip(pedigree.labels, points, strict=True) if pedigree.size <= MOST_LABELLED else ():
             panel.annotate(label, point, xytext=(4, 3), textcoords="offset points", fontsize=7)

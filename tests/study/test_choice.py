@@ -47,7 +47,10 @@ def test_the_search_compares_families_and_may_drop_every_term(make_model):
     records = ab.simulate(blank, {"variance[animal]": 0, "zero_probability": 0.4, "beta[Intercept]": 1.5})
     families = ["poisson", "zero_inflated_poisson"]
     selection = ab.select(blank.replace(data=records), families=families, criterion="log_evidence")
-    assert (selection.model.formula, selection.model.design.responses[0].family.name) == ("k ~ 1", "zero_inflated_poisson")
+    assert (selection.model.formula, selection.model.design.responses[0].family.name) == (
+        "k ~ 1",
+        "zero_inflated_poisson",
+    )
     assert not selection.failures
 
 
