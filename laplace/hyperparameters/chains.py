@@ -122,7 +122,7 @@ class Hamiltonian(Chains):
     def _learn(self, points: Floats, weights: Floats) -> None:
         covariance = np.atleast_2d(np.cov(points.T, aweights=weights))
         # Few points overstate the correlations.
-        shrinkage = min(len(covariance) * (weights @ weights), 1) / 4
+        shrinkage = min(len(covariance) * float(weights @ weights), 1) / 4
         self._root = np.linalg.cholesky(covariance + np.diag(shrinkage * covariance.diagonal() + 1e-14))
 
     def _move(self) -> Flags:
