@@ -10,7 +10,7 @@ dependencies:
   - pandas>=3
   - numba>=0.61
   - scikit-sparse>=0.5,<0.6
-  - cmdstan>=2.36
+  - cmdstan>=2.38
   - cmdstanpy>=1.3
   - arviz>=1,<2
   - h5netcdf

@@ -21,7 +21,8 @@ def inla_section(page: Page) -> None:
         f"""Wall seconds from tables in memory to the summary, DIC and every breeding value, for a second call in one
         process. R-INLA gets the same data, model and priors, at its defaults on all cores, with DIC and WAIC; its time
         includes MCMCglmm's `inverseA`, but not starting R or reading files. The two alternate, and each figure is the
-        median of {table.runs.min()} to {table.runs.max()} runs. Every animal has a record of the simulated traits."""
+        median of {table.runs.min()} to {table.runs.max()} runs. Every animal has a record of the simulated traits.
+        The table was measured with animalbayes {table.release.iloc[0]}."""
     )
     shown = {"Work": table.work, "animalbayes": table.ours}
     if "inla" not in table:
@@ -126,8 +127,8 @@ def process_section(page: Page) -> None:
     }
     page.table(pd.DataFrame(shown))
     page.text(
-        f"""The largest pedigree is one connected herd with 200 sires a generation. In the study {study.failed:.0f} fits
-        failed. On {study.refitted:.0f} of its data sets, `ab.fit` gave the same means within {study.gap:.3f} posterior
+        f"""The largest pedigree is one connected herd with 200 sires a generation. The study was run with
+        animalbayes {study.release}, and {study.failed:.0f} of its fits failed. On {study.refitted:.0f} of its data sets, `ab.fit` gave the same means within {study.gap:.3f} posterior
         SD and the same ΔDIC within {study.dic_gap:.3f}."""
     )
 

@@ -77,4 +77,4 @@ def measure_study(run: Run) -> pd.DataFrame:
             dic_gaps.append(row["dic"] - fit.criteria["dic"])
         deviances.append(np.ptp(dic_gaps))
     row = {"fits": len(fits), "failed": (fits.status != "ok").sum(), "seconds": seconds, "refitted": len(deviances)}
-    return pd.DataFrame([row | {"gap": max(gaps), "dic_gap": max(deviances)}])
+    return pd.DataFrame([row | {"release": ab.__version__, "gap": max(gaps), "dic_gap": max(deviances)}])
