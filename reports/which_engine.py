@@ -8,7 +8,7 @@ from .page import Page, Run
 ADVICE = [
     ("Gaussian traits", "`laplace`", "It is exact apart from its integration over the variances, which checks itself."),
     (
-        "Binary traits, proportions and counts",
+        "Any other family, alone or with other traits",
         "`laplace`, and `compare` once",
         "EP is an approximation, and only Stan can check it on your data.",
     ),
@@ -19,6 +19,12 @@ ADVICE = [
         "Simulation studies, model searches and very large pedigrees",
         "`laplace`",
         "A `validation` study checks it against Stan on your design.",
+    ),
+    ("A Stan program to read, edit or check the others with", "`stan-plain`", "It uses none of our reductions."),
+    (
+        "To set a Gaussian fit beside published REML estimates",
+        "`reml`",
+        "Its standard errors are poor near a boundary.",
     ),
     ("To see what INLA would report", "`laplace-classic`", "Never for estimates of a binary trait."),
 ]
@@ -65,13 +71,13 @@ def write(run: Run) -> None:
 
     page.heading("When to use another program")
     page.text(
-        """animalbayes has no ordinal, censored or survival likelihoods, and its models of several traits are Gaussian;
-        MCMCglmm and brms have those. It gives no REML estimates. National evaluations with many millions of animals, or
-        genomic matrices of more than 10,000, need programs such as BLUPF90."""
+        """animalbayes has no proportional-hazards or unordered categorical likelihood, and fits at most four traits;
+        brms has those. National evaluations with many millions of animals, or genomic matrices of more than 10,000,
+        need programs such as BLUPF90."""
     )
     page.heading("The other reports")
     page.text(
-        """[The rest of the first paper](first-paper.md), [maternal effects](maternal.md), [the workshop's
-        voles](workshop.md) and [published estimates](real-data.md)."""
+        """[A sweep of Gaussian problems against exact answers](sweep.md), [the rest of the first paper](first-paper.md),
+        [maternal effects](maternal.md), [the workshop's voles](workshop.md) and [published estimates](real-data.md)."""
     )
     page.save()

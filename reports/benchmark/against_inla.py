@@ -82,7 +82,13 @@ def measure(run: Run) -> pd.DataFrame:
             seconds, summary = time_ours(job)
             ours.append(seconds)
             theirs += [run_peer("INLA", job)] if has_peer else []
-        row = {"release": ab.__version__, "work": job.name, "target": target, "runs": len(ours), "ours": np.median(ours)}
+        row = {
+            "release": ab.__version__,
+            "work": job.name,
+            "target": target,
+            "runs": len(ours),
+            "ours": np.median(ours),
+        }
         if theirs:
             found = pd.DataFrame(theirs[0]["summary"]).T
             row |= {

@@ -128,8 +128,9 @@ def process_section(page: Page) -> None:
     page.table(pd.DataFrame(shown))
     page.text(
         f"""The largest pedigree is one connected herd with 200 sires a generation. The study was run with
-        animalbayes {study.release}, and {study.failed:.0f} of its fits failed. On {study.refitted:.0f} of its data sets, `ab.fit` gave the same means within {study.gap:.3f} posterior
-        SD and the same ΔDIC within {study.dic_gap:.3f}."""
+        animalbayes {study.release}, and {study.failed:.0f} of its fits failed. On {study.refitted:.0f} of its data
+        sets, `ab.fit` gave the same means within {study.gap:.3f} posterior SD and the
+        same ΔDIC within {study.dic_gap:.3f}."""
     )
 
 
