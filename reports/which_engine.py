@@ -77,7 +77,7 @@ def write(run: Run) -> None:
     )
     page.heading("The other reports")
     page.text(
-        """[A sweep of Gaussian problems against exact answers](sweep.md), [the rest of the first paper](first-paper.md),
+        """[Gaussian problems against exact answers](sweep.md), [the rest of the first paper](first-paper.md),
         [maternal effects](maternal.md), [the workshop's voles](workshop.md) and [published estimates](real-data.md)."""
     )
     page.save()
