@@ -34,7 +34,8 @@ def template(pedigree: pd.DataFrame, records: pd.DataFrame, terms: str = "animal
     Counts and proportions have no residual, as in the papers, unless `overdispersion` is given.
     """
     keys = {"overdispersion": False} | keys
-    return ab.Model(f"y ~ {terms}", records.assign(y=np.arange(len(records)) % 2), pedigree=pedigree, **keys)
+    alternating = (pd.factorize(records.id)[0] + records.groupby("id").cumcount().to_numpy()) % 2
+    return ab.Model(f"y ~ {terms}", records.assign(y=alternating), pedigree=pedigree, **keys)
 
 
 def simulated(model: ab.Model, parameters: dict[str, float], seed: int = 1) -> ab.Model:
