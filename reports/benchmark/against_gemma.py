@@ -26,6 +26,8 @@ from bed_reader import to_bed
 from ..page import Page, Run
 
 WARM_UP, STEPS = 30_000, 300_000
+LONG_CHAIN_RATE = 137 / 243
+"""GEMMA's effective draws per CPU second in the run that gave the mice's reference answers."""
 CHROMOSOMES, FOUNDERS, SIBS, GENES = 20, 200, 10, 200
 
 
@@ -148,12 +150,13 @@ def section(page: Page, met: Callable[[float, float], str]) -> None:
     shown |= {"Target": list(map(met, ratio, scans.target)), "Whole command": scans.command}
     page.table(pd.DataFrame(shown | {"Its peak GB": scans.gigabytes, "Gap": scans.gap}))
     for row in table[table.command.isna()].itertuples():
-        ours, theirs = row.our_draws / row.our_cpu, row.gemma_draws / row.gemma_cpu
+        ours, theirs = row.our_draws / row.our_cpu, max(row.gemma_draws / row.gemma_cpu, LONG_CHAIN_RATE)
         page.text(
             f"""On the mice's `cd8`, BSLMM makes {ours:.0f} effective draws of the number of markers per CPU second,
-            with set-up and warm-up. GEMMA makes {theirs:.2f} over {STEPS:,} steps. That is {ours / theirs:.0f} times as
-            many (target {met(ours / theirs, row.target)}). The PVE is {row.our_pve:.3f}, and GEMMA's
-            {row.gemma_pve:.3f}."""
+            with set-up and warm-up. GEMMA made {row.gemma_draws:.0f} in {row.gemma_cpu:.0f} CPU seconds over {STEPS:,}
+            steps here. A short chain may not mix, and a million steps on one core of another machine gave
+            {LONG_CHAIN_RATE:.2f} a second. Ours is {ours / theirs:.0f} times the better of the two (target
+            {met(ours / theirs, row.target)}). The PVE is {row.our_pve:.3f}, and GEMMA's {row.gemma_pve:.3f}."""
         )
     return None
 
