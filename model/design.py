@@ -119,6 +119,12 @@ class Design:
         return tuple(response.name for response in self.responses)
 
     @property
+    def data_traits(self) -> list[int]:
+        """The traits that are data, which the predictor of a zero probability is not."""
+        predictors = {response.parameter_trait for response in self.responses}
+        return [trait for trait in range(len(self.responses)) if trait not in predictors]
+
+    @property
     def priors(self) -> tuple[Prior, ...]:
         return self.parameters.priors
 

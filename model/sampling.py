@@ -49,10 +49,8 @@ def family_parameter(design: Design, rows: Observations, trait: int, eta: Floats
 def respond(design: Design, rows: Observations, rng: np.random.Generator, latent: Floats, hyper: Floats) -> Floats:
     """Uncensored responses at latent values (..., observations) and hyperparameters (..., count)."""
     result = np.empty(latent.shape)
-    helpers = {response.parameter_trait for response in design.responses}
-    for trait, response in enumerate(design.responses):
-        if trait in helpers:
-            continue
+    for trait in design.data_traits:
+        response = design.responses[trait]
         own, parameter = rows.trait == trait, family_parameter(design, rows, trait, latent, hyper)
         if response.is_liability:
             result[..., own] = response.family.from_liability(latent[..., own], parameter)

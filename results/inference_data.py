@@ -17,7 +17,7 @@ from ..model.sampling import sample_response
 from .effects.breeding import Effect, all_effects
 from .joint_draws import as_chains, batches, choose_positions
 from .posterior import Posterior
-from .replicates import as_recorded, data_traits
+from .replicates import as_recorded
 from .summary import is_constant
 
 if TYPE_CHECKING:
@@ -136,10 +136,10 @@ def _observed_group(design: Design) -> Group:
     """ArviZ plots every variable, so each trait is one. `response`, the table of them all, is a coordinate."""
     response = np.full((design.record_count, len(design.traits)), np.nan)
     variables, coordinates = _by_trait(design, design.response, ())
-    for trait, (_, values) in zip(data_traits(design), variables.values(), strict=True):
+    for trait, (_, values) in zip(design.data_traits, variables.values(), strict=True):
         response[design.record[design.trait == trait], trait] = values
-    table: Variable = ("record", "trait"), response[:, data_traits(design)]
-    traits = _axis("trait", [design.traits[trait] for trait in data_traits(design)])
+    table: Variable = ("record", "trait"), response[:, design.data_traits]
+    traits = _axis("trait", [design.traits[trait] for trait in design.data_traits])
     return Group(variables, coordinates | traits | _axis("record", range(design.record_count)) | {"response": table})
 
 
@@ -149,7 +149,7 @@ def _by_trait(
     """A variable for each trait, along the records that have it, from responses (..., observations)."""
     variables: dict[str, Variable] = {}
     coordinates: dict[str, Variable] = {}
-    for trait in data_traits(design):
+    for trait in design.data_traits:
         response, own = design.responses[trait], design.trait == trait
         name = _storable(response.name) + " values" * (response.name in ("response", "record", "trait", *SAMPLE))
         dimension = "record" if own.sum() == design.record_count else f"{name} record"

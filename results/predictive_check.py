@@ -14,7 +14,7 @@ from ..model.families.base import Family
 from ..model.sampling import sample_response
 from .joint_draws import batches, choose_positions
 from .posterior import Posterior
-from .replicates import as_recorded, data_traits, uncensored
+from .replicates import as_recorded, uncensored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,7 +84,7 @@ def _draw(panel: "Axes", histograms: Histograms) -> None:
 
 def predictive_check(design: Design, posterior: Posterior, draws: int) -> PredictiveCheck:
     rng = np.random.default_rng(posterior.seed)
-    members = {trait: np.flatnonzero(design.trait == trait) for trait in data_traits(design)}
+    members = {trait: np.flatnonzero(design.trait == trait) for trait in design.data_traits}
     found, observed = [], None
     for batch in batches(posterior, choose_positions(posterior, draws)):
         eta = design.predictor(batch.beta, batch.effects)

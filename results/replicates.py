@@ -11,12 +11,6 @@ from ..model.families.ordinal import Ordinal
 from ..model.single_records import split_hyper
 
 
-def data_traits(design: Design) -> list[int]:
-    """The traits that are data, which the predictor of a zero probability is not."""
-    helpers = {response.parameter_trait for response in design.responses}
-    return [trait for trait in range(len(design.traits)) if trait not in helpers]
-
-
 def category_scores(family: Ordinal) -> Floats:
     """The categories' own numbers, or 1, 2, ... if they are words."""
     numbers = pd.to_numeric(pd.Series(family.categories), errors="coerce").to_numpy(dtype=float)

@@ -20,5 +20,4 @@ def same_data_type(first: Family, second: Family) -> bool:
 
 
 def family_names(design: Design) -> str:
-    helpers = {response.parameter_trait for response in design.responses}
-    return ", ".join(dict.fromkeys(own.family.name for k, own in enumerate(design.responses) if k not in helpers))
+    return ", ".join(dict.fromkeys(design.responses[trait].family.name for trait in design.data_traits))

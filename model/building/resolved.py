@@ -77,8 +77,7 @@ def check_names(what: str, stored: Sequence[str], present: Sequence[str]) -> lis
 
 def _decided_keys(design: Design) -> dict[str, dict[str, Any]]:
     """The keys whose default is a rule, by trait."""
-    helpers = {response.parameter_trait for response in design.responses}
-    own = {trait: response for trait, response in enumerate(design.responses) if trait not in helpers}
+    own = {trait: design.responses[trait] for trait in design.data_traits}
     with_residual = {component.trait for component in design.components if component.role == "residual"}
     return {
         "link": {response.name: response.family.link for response in own.values()},

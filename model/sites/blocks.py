@@ -118,8 +118,7 @@ class InflatedZeros(Block):
 
 
 def likelihood_blocks(design: Design) -> list[Block]:
-    helpers = {response.parameter_trait for response in design.responses}
-    blocks = (block for trait in range(len(design.traits)) if trait not in helpers for block in _blocks(design, trait))
+    blocks = (block for trait in design.data_traits for block in _blocks(design, trait))
     return [block for block in blocks if block.rows.size]
 
 

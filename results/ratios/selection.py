@@ -10,7 +10,6 @@ from ...model.design import Design
 from ...model.response import Response
 from ..estimates import Estimates
 from ..posterior import Posterior, flat
-from ..replicates import data_traits
 from .covariances import additive_covariance, g_matrix, p_matrix
 from .loadings import Rows
 from .observed_scale import observed_scales
@@ -98,4 +97,4 @@ def is_transformed(response: Response) -> bool:
 def observed_traits(design: Design) -> list[int]:
     """The traits that are data, and that genes act on through their own predictor or their zero probability's."""
     heritable = set(heritable_traits(design))
-    return [trait for trait in data_traits(design) if heritable & {trait, design.responses[trait].parameter_trait}]
+    return [trait for trait in design.data_traits if heritable & {trait, design.responses[trait].parameter_trait}]

@@ -6,7 +6,6 @@ from ...model.building.model import Model
 from ...model.design import Design
 from ..effects.breeding import all_effects
 from ..posterior import Posterior
-from ..replicates import data_traits
 
 ENGINES = {
     "laplace": "The posterior was computed by integrating numerically over the variance parameters{latent}",
@@ -45,7 +44,7 @@ def _model(model: Model, software: str) -> Iterator[str]:
         f"We fitted the mixed model {model.formula} with {software}, to {design.record_count:,} records"
         f"{f' of {animals:,} individuals' if animals else ''}."
     )
-    for response in (design.responses[trait] for trait in data_traits(design)):
+    for response in (design.responses[trait] for trait in design.data_traits):
         family = response.family.name.replace("_", " ").replace("gaussian", "Gaussian").replace("poisson", "Poisson")
         yield f"The distribution of {response.name} was {family}, with the {response.family.link} link."
     for key, sentence in KEYS.items():

@@ -2,7 +2,6 @@
 
 from ...common.presentation.printing import format_number
 from ...model.design import Design, trait_name
-from ..replicates import data_traits
 from .shown import Shown
 
 POINT_ESTIMATES = (
@@ -13,7 +12,7 @@ POINT_ESTIMATES = (
 
 def families(design: Design) -> str:
     """Such as `poisson (log)`, and with the traits' names if they differ."""
-    responses = (design.responses[trait] for trait in data_traits(design))
+    responses = (design.responses[trait] for trait in design.data_traits)
     texts = {response.name: f"{response.family.name} ({response.family.link})" for response in responses}
     if len(set(texts.values())) == 1:
         return next(iter(texts.values()))
